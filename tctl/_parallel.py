@@ -1,0 +1,58 @@
+"""Threads for kernels that release the GIL.
+
+Work is cut into pieces by its size alone, and results are combined in piece order, so the number of
+threads changes no bit of a result. Threads are started per call, because a kept pool hangs after `fork`.
+"""
+
+import os
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from tctl.errors import whole_number
+
+T = TypeVar("T")
+
+
+def thread_count(n_threads: int | None) -> int:
+    """The requested number of threads, or else every core that this process may use."""
+    if n_threads is not None:
+        return whole_number("n_threads", n_threads, least=1)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def pieces(n_items: int, n_pieces: int) -> list[slice]:
+    """Cut range(n_items) into nearly equal slices: at least one, and none empty if there are items."""
+    n_pieces = max(1, min(n_pieces, n_items))
+    return [slice(n_items * i // n_pieces, n_items * (i + 1) // n_pieces) for i in range(n_pieces)]
+
+
+def run(work: Callable[[int], T], n_pieces: int, n_threads: int | None) -> list[T]:
+    """[work(0), ..., work(n_pieces - 1)], computed by the caller and some helper threads.
+
+    An error or Ctrl-C stops every thread after the piece it is on.
+    """
+    n_helpers = min(thread_count(n_threads), n_pieces) - 1
+    if n_helpers <= 0:
+        return [work(index) for index in range(n_pieces)]
+
+    results: dict[int, T] = {}
+    failures: list[BaseException] = []
+    waiting = iter(range(n_pieces))
+
+    def drain() -> None:
+        try:
+            while not failures and (index := next(waiting, None)) is not None:
+                results[index] = work(index)
+        except BaseException as failure:
+            failures.append(failure)
+
+    helpers = [threading.Thread(target=drain) for _ in range(n_helpers)]
+    for helper in helpers:
+        helper.start()
+    drain()
+    for helper in helpers:
+        helper.join()
+    if failures:
+        raise failures[0]
+    return [results[index] for index in range(n_pieces)]

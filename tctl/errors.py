@@ -1,0 +1,38 @@
+"""What tctl raises and warns with, and the checks of single arguments that every layer needs."""
+
+import math
+from collections.abc import Collection
+from numbers import Integral, Real
+
+
+class InputError(ValueError):
+    """A log, array, argument or model file cannot be used. The message names the place and the remedy."""
+
+
+class NotFittedError(InputError):
+    """A model was used before `fit`."""
+
+
+class TctlWarning(UserWarning):
+    """The result is usable, but the data limit it in a way the user should know."""
+
+
+def whole_number(name: str, value: object, *, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    return int(value)
+
+
+def finite_number(name: str, value: object, *, least: float = -math.inf, most: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, (float, Real)) or not math.isfinite(value):
+        raise InputError(f"{name} must be a finite number, not {value!r}.")
+    if not least <= float(value) <= most:
+        allowed = f"at least {least:g}" if most == math.inf else f"between {least:g} and {most:g}"
+        raise InputError(f"{name} must be {allowed}, not {value!r}.")
+    return float(value)
+
+
+def one_of(name: str, value: object, choices: Collection[str]) -> str:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
