@@ -1,0 +1,71 @@
+from .types cimport i32, i64
+
+
+# A finite MDP with a ragged set of actions. A "pair" is one action of one state.
+cdef struct Mdp:
+    i64 n_states
+    const i64* first_pair  # state s owns pairs first_pair[s] to first_pair[s + 1] - 1
+    const i64* first_successor  # pair p owns entries first_successor[p] to first_successor[p + 1] - 1
+    const i32* successor  # NULL for dense rows, where each pair has one entry per state
+    const double* probability  # a pair's may sum to less than 1: the rest ends the episode
+    const double* reward  # per pair; -inf marks one that is unavailable
+    double gamma
+
+
+cdef enum Status:
+    CONVERGED
+    HIT_MAX_ITER
+    UNBOUNDED
+    OUT_OF_MEMORY
+
+
+cdef inline i64 successor_at(const Mdp* mdp, i64 pair, i64 entry) noexcept nogil:
+    return mdp.successor[entry] if mdp.successor else entry - mdp.first_successor[pair]
+
+
+cdef inline double sparse_dot(
+    const double* weight, const i32* column, i64 count, const double* values
+) noexcept nogil:
+    cdef double even = 0, odd = 0
+    cdef i64 i = 0
+    while i + 1 < count:
+        even += weight[i] * values[column[i]]
+        odd += weight[i + 1] * values[column[i + 1]]
+        i += 2
+    if i < count:
+        even += weight[i] * values[column[i]]
+    return even + odd
+
+
+cdef inline double dense_dot(const double* weight, i64 count, const double* values) noexcept nogil:
+    cdef double[8] lanes = [0, 0, 0, 0, 0, 0, 0, 0]
+    cdef double total = 0
+    cdef i64 block, i
+    for block in range(count // 8):
+        for i in range(8):
+            lanes[i] += weight[8 * block + i] * values[8 * block + i]
+    for i in range(count - count % 8, count):
+        total += weight[i] * values[i]
+    for i in range(8):
+        total += lanes[i]
+    return total
+
+
+# The pair's reward plus the discounted expectation of `values` at its successor.
+cdef inline double pair_value(const Mdp* mdp, i64 pair, const double* values) noexcept nogil:
+    cdef i64 first = mdp.first_successor[pair], count = mdp.first_successor[pair + 1] - first
+    if mdp.successor:
+        return mdp.reward[pair] + mdp.gamma * sparse_dot(
+            mdp.probability + first, mdp.successor + first, count, values
+        )
+    return mdp.reward[pair] + mdp.gamma * dense_dot(mdp.probability + first, count, values)
+
+
+# The maximum norm, which is NaN if any value is.
+cdef inline double largest_size(const double* values, i64 count) noexcept nogil:
+    cdef double largest = 0, poison = 0
+    cdef i64 i
+    for i in range(count):
+        largest = max(largest, abs(values[i]))
+        poison += 0 * values[i]
+    return largest + poison

@@ -1,0 +1,1 @@
+"""From counts to MDPs, and from MDPs to values and policies."""
