@@ -1,5 +1,6 @@
 """Per-turn rewards, policies and state features from logs of scored conversations."""
 
+from tctl import simulate
 from tctl._version import __version__
 from tctl.corpus import Corpus
 from tctl.errors import InputError, NotFittedError, TctlWarning
@@ -10,4 +11,5 @@ __all__ = [
     "NotFittedError",
     "TctlWarning",
     "__version__",
+    "simulate",
 ]

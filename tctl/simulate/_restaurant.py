@@ -1,0 +1,162 @@
+"""The restaurant task of El Asri, Laroche and Pietquin (2014): fill three slots over a noisy line."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from functools import cached_property, lru_cache
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tctl._core.restaurant import Belief, SystemAct, tabulate
+from tctl._labels import LabelRows, Labels
+from tctl._types import Floats, Integers
+from tctl.corpus import Corpus
+from tctl.errors import InputError, finite_number, whole_number
+from tctl.simulate._chain import Chain
+from tctl.simulate._policies import PolicyLike, action_probabilities
+from tctl.simulate._user import RestaurantUser
+
+ScoreFunction: TypeAlias = Callable[[Integers, Integers, Integers, Integers], ArrayLike]
+
+MAX_TURNS = 100
+SLOTS = ("food", "area", "price")
+# Labels stand in sorted order, so that a position here is a code in the corpus.
+STATUSES = ("confirmed", "empty", "filled")
+STATES = tuple(itertools.product(STATUSES, repeat=len(SLOTS)))
+_ACTS = {"greet": (SystemAct.GREET, 0), "close": (SystemAct.CLOSE, 0)} | {
+    f"{act.name.lower()}_{slot}": (act, position)
+    for act in (SystemAct.ASK, SystemAct.CONFIRM, SystemAct.IMPLICIT)
+    for position, slot in enumerate(SLOTS)
+}
+ACTIONS = tuple(sorted(_ACTS))
+
+_STATE_ROWS = LabelRows(
+    tuple(Labels(slot, STATUSES) for slot in SLOTS),
+    np.array([[STATUSES.index(status) for status in state] for state in STATES], np.int32),
+)
+_ACTION_ROWS = LabelRows((Labels("action", ACTIONS),), np.arange(len(ACTIONS), dtype=np.int32)[:, None])
+
+
+def paper_score(empty: Integers, right: Integers, wrong: Integers, turns: Integers) -> ArrayLike:
+    """Equation 5 of the paper."""
+    return -3.0 * empty + 0.25 * right - 0.75 * wrong - 0.015 * turns
+
+
+class Task:
+    """One user's chain, and what each of its hidden states is worth."""
+
+    def __init__(self, user: RestaurantUser) -> None:
+        actions = np.array([_ACTS[action] for action in ACTIONS], np.int32)
+        beliefs, first, successor, probability = tabulate(asdict(user), actions)
+        status = np.array([STATUSES.index(belief.name.lower().split("_")[0]) for belief in Belief])
+        observed = np.ravel_multi_index(tuple(status[beliefs].T), (len(STATUSES),) * len(SLOTS))
+        self.chain = Chain(first, successor, probability, observed.astype(np.int32), MAX_TURNS)
+        self._empty = (beliefs == Belief.EMPTY).sum(axis=1)
+        self._right = np.isin(beliefs, (Belief.FILLED_RIGHT, Belief.CONFIRMED_RIGHT)).sum(axis=1)
+        #: By ending, as in `Episodes`.
+        self.outcomes = np.tile((1 + (self._right == len(SLOTS))).astype(np.uint8), MAX_TURNS)
+
+    def scores(self, score: ScoreFunction, endings: Integers) -> Floats:
+        """A score function's value for some endings."""
+        if not callable(score):
+            raise InputError(f"score must be a function of (empty, right, wrong, turns), not {score!r}.")
+        turn, state = np.divmod(endings.astype(np.int64), len(self._empty))
+        empty, right = self._empty[state], self._right[state]
+        result = score(empty, right, len(SLOTS) - empty - right, turn + 1)
+        values = np.asarray(result)
+        if values.dtype.kind not in "biuf" or values.shape != endings.shape or np.isinf(values).any():
+            raise InputError(
+                f"score must return one finite number for each of the {len(endings):,} entries of its "
+                f"arguments, but it returned {np.array2string(values, threshold=6)}."
+            )
+        return values.astype(np.float64)
+
+    def payoff(self, score: ScoreFunction | None) -> Floats:
+        """The score of every ending: a row per length, from 1, and a column per hidden state."""
+        if score is None:
+            return self._paper_payoff
+        return self.scores(score, np.arange(len(self.outcomes))).reshape(MAX_TURNS, -1)
+
+    @cached_property
+    def _paper_payoff(self) -> Floats:
+        return self.payoff(paper_score)
+
+
+_cached_task = lru_cache(maxsize=8)(Task)
+_DEFAULT_USER = RestaurantUser()
+
+
+def task_of(user: RestaurantUser | None) -> Task:
+    if user is not None and not isinstance(user, RestaurantUser):
+        raise InputError(f"user must be a RestaurantUser, such as RestaurantUser(confuse=0.3), not {user!r}.")
+    return _cached_task(user or _DEFAULT_USER)
+
+
+def policy_table(policy: PolicyLike | None, epsilon: float) -> Floats:
+    """The probability of each of ACTIONS in each of STATES."""
+    epsilon = finite_number("epsilon", epsilon, least=0, most=1)
+    table = np.full((len(STATES), len(ACTIONS)), 1 / len(ACTIONS))
+    if policy is None:
+        return table
+    if isinstance(policy, Mapping) and (strays := [key for key in policy if key not in STATES]):
+        raise InputError(
+            f"The policy's key {strays[0]!r} is not a state. "
+            f"A key is a ({', '.join(SLOTS)}) tuple of the labels {', '.join(STATUSES)}."
+        )
+    for row, labels in zip(table, STATES, strict=True):
+        state = dict(zip(SLOTS, labels, strict=True))
+        if advice := action_probabilities(policy, state):
+            row *= epsilon
+        for action, chance in advice.items():
+            if action not in ACTIONS:
+                raise InputError(
+                    f"In state {state} the policy chose {action!r}. The actions are {', '.join(ACTIONS)}."
+                )
+            row[ACTIONS.index(action)] += (1 - epsilon) * chance
+    return table
+
+
+def restaurant(
+    n: int,
+    *,
+    seed: int = 0,
+    policy: PolicyLike | None = None,
+    epsilon: float = 0.0,
+    user: RestaurantUser | None = None,
+    score: ScoreFunction | None = None,
+    noise: float = 0.0,
+    n_threads: int | None = None,
+) -> Corpus:
+    """Simulate `n` scored dialogues with the state columns food, area and price.
+
+    `policy` is a learnt policy, a function of the state, or a dict keyed by (food, area, price). The system
+    acts uniformly at random where it has no advice, and with probability `epsilon` everywhere. With a policy
+    the corpus records each action's propensity. `score` maps arrays (empty, right, wrong, turns) to scores,
+    and `noise` is the standard deviation of Gaussian noise on them. A user hangs up at turn 100.
+
+    The thread count changes nothing, and a longer run with the same seed starts with a shorter one.
+    """
+    n, seed = whole_number("n", n, least=1), whole_number("seed", seed, least=0)
+    if seed >= 1 << 64:
+        raise InputError(f"seed must be below 2**64, not {seed}.")
+    noise = finite_number("noise", noise, least=0)
+    task, table = task_of(user), policy_table(policy, epsilon)
+
+    steps, offsets, endings = task.chain.sample(table, n, seed, n_threads)
+    scores = task.payoff(None).take(endings) if score is None else task.scores(score, endings)
+    if noise:
+        scores += np.random.default_rng(seed).normal(0, noise, n)
+    moves = task.chain.transitions
+    return Corpus(
+        states=_STATE_ROWS,
+        actions=_ACTION_ROWS,
+        transitions=moves,
+        steps=steps,
+        offsets=offsets,
+        score=scores,
+        outcome=task.outcomes.take(endings),
+        outcomes=("", "0", "1"),
+        propensity=None if policy is None else table[moves.state, moves.action][steps],
+    )
