@@ -4,12 +4,18 @@ from tctl import simulate
 from tctl._version import __version__
 from tctl.corpus import Corpus
 from tctl.errors import InputError, NotFittedError, TctlWarning
+from tctl.planning.lspi import LinearQ, lspi, lstdq
+from tctl.planning.returns import discounted_returns
 
 __all__ = [
     "Corpus",
     "InputError",
+    "LinearQ",
     "NotFittedError",
     "TctlWarning",
     "__version__",
+    "discounted_returns",
+    "lspi",
+    "lstdq",
     "simulate",
 ]

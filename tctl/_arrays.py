@@ -1,0 +1,75 @@
+"""Checks and conversions for the arguments of the functions that take plain arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from tctl._types import Flags, Floats, Offsets
+from tctl.errors import InputError
+
+Shape = tuple[int | str, ...]
+
+FINITE_REMEDY = "Replace it with a finite number, or leave that sample out."
+
+
+def real_array(name: str, value: ArrayLike, shape: Shape) -> NDArray[Any]:
+    """`value` as an array of real numbers, uncopied if possible. A word in `shape` stands for any size."""
+    if isinstance(value, np.ma.MaskedArray) and value.mask.any():
+        raise InputError(f"{name} has masked entries. Fill them in or leave those samples out.")
+    try:
+        array = np.asarray(value)
+        if array.dtype == object:
+            array = np.array(array.tolist())
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype} values. Convert or fill them in.")
+    check_shape(name, array.shape, shape)
+    return array
+
+
+def check_shape(name: str, found: tuple[int, ...], shape: Shape) -> None:
+    if len(found) != len(shape) or any(
+        size != wanted and not isinstance(wanted, str) for size, wanted in zip(found, shape, strict=True)
+    ):
+        wanted = str(shape).replace("'", "")
+        raise InputError(f"{name} has shape {found}. Pass an array of shape {wanted}.")
+
+
+def packed(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
+    """The array as kernels need it: of this type, in C order and aligned."""
+    array = np.ascontiguousarray(array, dtype)
+    return array if array.flags.aligned else array.copy()
+
+
+def require(name: str, array: NDArray[Any], sound: Flags, remedy: str) -> None:
+    """Refuse `array` unless `sound` holds everywhere, naming the first entry at fault."""
+    if not sound.all():
+        place = np.unravel_index(np.argmin(sound), sound.shape)
+        raise InputError(f"{name}[{', '.join(map(str, place))}] is {array[place]}. {remedy}")
+
+
+def require_finite(name: str, array: NDArray[Any], *, ignored: Flags | bool = False) -> None:
+    require(name, array, np.isfinite(array) | ignored, FINITE_REMEDY)
+
+
+def finite_floats(name: str, value: ArrayLike, shape: Shape) -> Floats:
+    array = packed(real_array(name, value, shape), np.float64)
+    require_finite(name, array)
+    return array
+
+
+def integers(name: str, array: NDArray[Any]) -> Offsets:
+    """A real array as int64, provided that this changes no value."""
+    if not np.can_cast(array.dtype, np.int64):
+        whole = (array == np.floor(array)) & (np.abs(array) < np.float64(2**63))
+        require(name, array, whole, "Pass whole numbers that fit in 64 bits.")
+    return packed(array, np.int64)
+
+
+def flags(name: str, value: ArrayLike, shape: Shape) -> Flags:
+    array = real_array(name, value, shape)
+    if array.dtype != bool:
+        require(name, array, (array == 0) | (array == 1), "Pass True or False, or 1 or 0.")
+    return packed(array, np.bool_)

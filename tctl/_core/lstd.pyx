@@ -1,0 +1,159 @@
+"""The passes over samples that LSTDQ and LSPI make. A negative action marks a sample to skip."""
+
+import numpy as np
+
+from libc.math cimport INFINITY, fabs
+from libc.string cimport memcpy
+from scipy.linalg.cython_blas cimport dgemm
+
+from .types cimport i32, i64, u8
+
+cdef enum:
+    BATCH = 96
+    LANES = 4
+
+
+def add_products(
+    const double[:, ::1] left,
+    const double[:, ::1] right,
+    const double[::1] sample_weight,
+    const i64[::1] rows,
+    const i32[::1] left_blocks,
+    const i32[::1] right_blocks,
+    i64 first_block,
+    i64 stop_block,
+    double sign,
+    double[:, ::1] out,
+):
+    """Add sign·weight·left[rows[i]]ᵀ·right[rows[i]] to the k × k block (left_blocks[i], right_blocks[i]).
+
+    Only the block rows in range(first_block, stop_block) are written, so threads can share `out`. The
+    samples are sorted by block, which turns many outer products into a few matrix products.
+    """
+    cdef int k = left.shape[1], stride = out.shape[1], n_batch
+    cdef i64 n_right = stride // k, n_blocks = (stop_block - first_block) * n_right
+    cdef i64[::1] ends = np.zeros(n_blocks + 1, np.int64)
+    cdef i64[::1] ordered = np.empty(rows.shape[0], np.int64)
+    cdef double[:, :, ::1] batch = np.empty((2, BATCH, k))
+    cdef i64 i, j, row, block, position = 0
+    cdef double weight, one = 1
+    cdef const double* source
+    cdef double* target
+    with nogil:
+        for i in range(rows.shape[0]):
+            if first_block <= left_blocks[i] < stop_block and right_blocks[i] >= 0:
+                ends[(left_blocks[i] - first_block) * n_right + right_blocks[i] + 1] += 1
+        for block in range(n_blocks):
+            ends[block + 1] += ends[block]
+        for i in range(rows.shape[0]):
+            if first_block <= left_blocks[i] < stop_block and right_blocks[i] >= 0:
+                block = (left_blocks[i] - first_block) * n_right + right_blocks[i]
+                ordered[ends[block]] = rows[i]
+                ends[block] += 1
+
+        for block in range(n_blocks):
+            while position < ends[block]:
+                n_batch = min(BATCH, ends[block] - position)
+                for i in range(n_batch):
+                    row = ordered[position + i]
+                    weight, source, target = sample_weight[row], &left[row, 0], &batch[0, i, 0]
+                    for j in range(k):
+                        target[j] = weight * source[j]
+                    memcpy(&batch[1, i, 0], &right[row, 0], k * sizeof(double))
+                target = &out[(first_block + block // n_right) * k, block % n_right * k]
+                dgemm(
+                    "N", "T", &k, &k, &n_batch, &sign, &batch[1, 0, 0], &k, &batch[0, 0, 0], &k,
+                    &one, target, &stride,
+                )
+                position += n_batch
+
+
+def add_rows(
+    const double[:, ::1] features, const i32[::1] actions, const double[::1] factors, double[:, ::1] out
+):
+    """out[actions[i]] += factors[i]·features[i]."""
+    cdef i64 i, j, k = features.shape[1]
+    cdef const double* source
+    cdef double* target
+    cdef double factor
+    with nogil:
+        for i in range(features.shape[0]):
+            if actions[i] >= 0:
+                factor, source, target = factors[i], &features[i, 0], &out[actions[i], 0]
+                for j in range(k):
+                    target[j] += factor * source[j]
+
+
+def chosen_values(
+    const double[:, ::1] features, const i32[::1] actions, const double[:, ::1] weights, double[::1] out
+):
+    """out[i] = features[i]·weights[actions[i]], or 0 for a skipped sample."""
+    cdef i64 i, k = features.shape[1]
+    with nogil:
+        for i in range(features.shape[0]):
+            out[i] = dot(&features[i, 0], &weights[actions[i], 0], k) if actions[i] >= 0 else 0
+
+
+cdef inline double dot(const double* left, const double* right, i64 n) noexcept nogil:
+    cdef double[LANES] sums = [0, 0, 0, 0]
+    cdef i64 j, lane
+    for j in range(n // LANES):
+        for lane in range(LANES):
+            sums[lane] += left[j * LANES + lane] * right[j * LANES + lane]
+    for j in range(n - n % LANES, n):
+        sums[0] += left[j] * right[j]
+    return (sums[0] + sums[2]) + (sums[1] + sums[3])
+
+
+def improve(
+    const double[:, ::1] q, const u8[:, ::1] allowed, double tolerance, double unit, i32[::1] actions
+):
+    """Move each action to the first best allowed one, if that gains over tolerance·(|best| + unit).
+
+    `allowed` may be None. An action that is not allowed always moves.
+    """
+    cdef i64 i, action, n_actions = q.shape[1]
+    cdef double best
+    cdef bint masked = allowed is not None
+    cdef const double* values
+    with nogil:
+        for i in range(q.shape[0]):
+            if actions[i] < 0:
+                continue
+            values = &q[i, 0]
+            best = -INFINITY
+            if masked:
+                for action in range(n_actions):
+                    best = max(best, values[action] if allowed[i, action] else -INFINITY)
+            else:
+                best = largest(values, n_actions)
+            if best - values[actions[i]] > tolerance * (fabs(best) + unit) or (
+                masked and not allowed[i, actions[i]]
+            ):
+                for action in range(n_actions):
+                    if values[action] == best and (not masked or allowed[i, action]):
+                        actions[i] = action
+                        break
+
+
+cdef inline double largest(const double* values, i64 n) noexcept nogil:
+    cdef double[LANES] best = [-INFINITY, -INFINITY, -INFINITY, -INFINITY]
+    cdef i64 j, lane
+    for j in range(n // LANES):
+        for lane in range(LANES):
+            best[lane] = max(best[lane], values[j * LANES + lane])
+    for j in range(n - n % LANES, n):
+        best[0] = max(best[0], values[j])
+    return max(max(best[0], best[2]), max(best[1], best[3]))
+
+
+def all_finite(const double[:, ::1] features, const u8[::1] ignored):
+    """Whether every row that is not ignored is finite. Only then is its product with zeros 0."""
+    cdef const double[::1] zeros = np.zeros(features.shape[1])
+    cdef double total = 0
+    cdef i64 i
+    with nogil:
+        for i in range(features.shape[0]):
+            if not ignored[i]:
+                total += dot(&features[i, 0], &zeros[0], features.shape[1])
+    return total == 0

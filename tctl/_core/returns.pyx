@@ -1,0 +1,120 @@
+"""The backward recursion of discounted returns, over a stretch of a flat array of rewards."""
+
+from cython cimport floating
+from libc.math cimport isfinite, pow
+from libc.string cimport memchr, memset
+
+from .types cimport i64, u8
+
+cdef enum:
+    TILE = 8192
+    LANES = 8
+
+# An episode of at most this many steps gets the very bits of the plain backward loop.
+EXACT_LENGTH = TILE
+
+
+cdef inline double fill_within_episode(
+    const floating* rewards, double gamma, double carry, double* out
+) noexcept nogil:
+    """A whole tile, four steps at a time, so that only one in four waits for the return after it."""
+    cdef double squared = gamma * gamma, cubed = squared * gamma, fourth = squared * squared
+    cdef double one, two, three, four
+    cdef i64 n
+    for n in range(TILE - 4, -1, -4):
+        one = rewards[n + 3]
+        two = rewards[n + 2] + gamma * one
+        three = rewards[n + 1] + gamma * two
+        four = rewards[n] + gamma * three
+        out[n + 3] = one + gamma * carry
+        out[n + 2] = two + squared * carry
+        out[n + 1] = three + cubed * carry
+        carry = four + fourth * carry
+        out[n] = carry
+    return carry
+
+
+cdef inline double fill_across_episodes(
+    const floating* rewards, const u8* is_last, i64 n, i64 split, double gamma, double carry, double* out
+) noexcept nogil:
+    """The steps on either side of the episode boundary `split` are independent, so they advance together.
+
+    A discount of 0 ends an episode: a branch there would be mispredicted on ragged lengths.
+    """
+    cdef double[2] discount = [gamma, 0.0]
+    cdef double early = 0, late = carry
+    cdef i64 i, t, n_paired = min(split, n - split)
+    for i in range(1, n_paired + 1):
+        late = rewards[n - i] + discount[is_last[n - i]] * late
+        early = rewards[split - i] + discount[is_last[split - i]] * early
+        out[n - i] = late
+        out[split - i] = early
+    for t in range(n - n_paired - 1, split - 1, -1):
+        late = rewards[t] + discount[is_last[t]] * late
+        out[t] = late
+    for t in range(split - n_paired - 1, -1, -1):
+        early = rewards[t] + discount[is_last[t]] * early
+        out[t] = early
+    return early if split > 0 and isfinite(late) else late
+
+
+cdef inline i64 middle_boundary(const u8* is_last, i64 n) noexcept nogil:
+    """The first episode boundary from the middle on, or 0 if there is none."""
+    cdef const u8* found = <const u8*>memchr(is_last + n // 2, 1, n - n // 2)
+    return found - is_last + 1 if found else 0
+
+
+def fill_returns(
+    const floating[::1] rewards,
+    const i64[::1] ends,
+    i64 start,
+    i64 stop,
+    double gamma,
+    double carry,
+    double[::1] out,
+):
+    """Write out[start:stop], given the return `carry` at `stop` and the offsets in (start, stop].
+
+    Returns False if those offsets are out of order or range, or if a return is not finite. As 0·inf and
+    0·NaN are NaN, such a return reaches the final carry from any episode.
+    """
+    cdef u8[TILE] is_last
+    cdef i64 low, split, end, high = stop, previous = stop, n_left = ends.shape[0], n_before
+    with nogil:
+        while high > start:
+            low = max(start, high - TILE)
+            memset(is_last, 0, high - low)
+            n_before = n_left
+            while n_left > 0:
+                end = ends[n_left - 1]
+                if end <= low or end > previous:
+                    break
+                is_last[end - 1 - low] = 1
+                previous = end
+                n_left -= 1
+            if n_left == n_before and high - low == TILE:
+                carry = fill_within_episode(&rewards[low], gamma, carry, &out[low])
+            else:
+                split = middle_boundary(is_last, high - low)
+                carry = fill_across_episodes(
+                    &rewards[low], is_last, high - low, split, gamma, carry, &out[low]
+                )
+            high = low
+            previous = min(previous, high)
+    return n_left == 0 and isfinite(carry)
+
+
+def discounted_sum(const floating[::1] rewards, double gamma):
+    """Σ γ^t·rewards[t], as interleaved sums that do not wait for each other."""
+    cdef double[LANES] lanes
+    cdef double total = 0, stride = pow(gamma, LANES)
+    cdef i64 lane, block, n = rewards.shape[0], n_blocks = n // LANES
+    with nogil:
+        for lane in range(LANES):
+            lanes[lane] = rewards[n_blocks * LANES + lane] if n_blocks * LANES + lane < n else 0
+        for block in range(n_blocks - 1, -1, -1):
+            for lane in range(LANES):
+                lanes[lane] = rewards[block * LANES + lane] + stride * lanes[lane]
+        for lane in range(LANES - 1, -1, -1):
+            total = lanes[lane] + gamma * total
+    return total
