@@ -1,5 +1,7 @@
 """A simulated user as a table: a Markov chain over hidden states, of which the system sees a part."""
 
+import itertools
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +14,7 @@ from tctl._types import Codes, Floats, Offsets, Steps
 from tctl.corpus import Transitions
 
 # About 2 ms of work, and a whole number of random streams.
-_PIECE = 512 * kernels.EPISODES_PER_STREAM
+_PIECE = 32 * kernels.EPISODES_PER_STREAM
 
 
 class Episodes(NamedTuple):
@@ -32,8 +34,8 @@ class Chain:
     def __init__(
         self, first: Offsets, successor: Codes, probability: Floats, observed: Codes, max_turns: int
     ) -> None:
-        self.first, self.successor, self.probability = first, successor, probability
-        self.observed, self.max_turns = observed, max_turns
+        self._model = (first, successor, probability, observed)
+        self.max_turns = max_turns
 
         n_actions, n_observed = (len(first) - 1) // len(observed), int(observed.max()) + 1
         state, action = np.divmod(np.arange(len(first) - 1, dtype=np.int32), n_actions)
@@ -45,22 +47,37 @@ class Chain:
         )
         n_inner = int(np.count_nonzero(~ends[example]))
         self.transitions = Transitions(seen[example], action[example], seen_next[example], n_inner)
-        outcome = step.astype(np.uint32) << 16 | successor.clip(0).astype(np.uint32)
-        self._cells = kernels.alias_cells(first, probability, outcome)
+        self._outcome = step.astype(np.uint32) << 16 | successor.clip(0).astype(np.uint32)
+        self._probability = probability
+        self._pair = seen * n_actions + action
+        self._first_of_state = first[::n_actions]
+        self._cut_short = step[first[:-1]].repeat(np.diff(first))[example].astype(np.uint16)
 
     def expected(self, policy: Floats, payoff: Floats) -> float:
         """The exact mean of payoff[length - 1, last state] under a policy."""
-        return kernels.expected_payoff(
-            self.first, self.successor, self.probability, self.observed, policy, payoff
-        )
+        return kernels.expected_payoff(*self._model, policy, payoff, _ceiling(payoff), -np.inf)
+
+    def improve(self, policy: Floats, payoff: Floats) -> Floats:
+        """Change one observed state's action at a time until no change helps.
+
+        Policy iteration would not be sound: what hides behind an observed state depends on the policy.
+        """
+        ceiling, margin = _ceiling(payoff), 1e-9 * np.abs(payoff).max()
+        n_observed, n_actions = policy.shape
+        best = self.expected(policy, payoff)
+        changes = itertools.cycle(itertools.product(range(n_observed), np.eye(n_actions)))
+        n_failures = 0
+        while n_failures < policy.size:
+            trial = policy.copy()
+            state, trial[state] = next(changes)
+            value = kernels.expected_payoff(*self._model, trial, payoff, ceiling, best + margin)
+            n_failures += 1
+            if value > best + margin:
+                policy, best, n_failures = trial, value, 0
+        return policy
 
     def sample(self, policy: Floats, n: int, seed: int, n_threads: int | None) -> Episodes:
-        n_observed, n_actions = policy.shape
-        choices = kernels.alias_cells(
-            np.arange(n_observed + 1) * n_actions,
-            policy.ravel(),
-            np.tile(np.arange(n_actions, dtype=np.uint32), n_observed),
-        )
+        first_cell, cells = _alias_tables(self, policy.tobytes())
         offsets, endings = np.zeros(n + 1, np.int64), np.empty(n, np.int32)
         pieces = [slice(start, start + _PIECE) for start in range(0, n, _PIECE)]
 
@@ -68,10 +85,9 @@ class Chain:
             piece = pieces[index]
             room = np.empty(len(endings[piece]) * self.max_turns, np.uint16)
             n_steps = kernels.walk(
-                self.first,
-                self._cells,
-                self.observed,
-                choices,
+                first_cell,
+                cells,
+                self._cut_short,
                 self.transitions.n_inner,
                 self.max_turns,
                 seed,
@@ -92,3 +108,16 @@ class Chain:
 
         _parallel.run(join, len(pieces), n_threads)
         return Episodes(steps, offsets, endings)
+
+
+def _ceiling(payoff: Floats) -> Floats:
+    return np.maximum.accumulate(payoff.max(axis=1)[::-1])[::-1].copy()
+
+
+@lru_cache(maxsize=4)
+def _alias_tables(chain: Chain, policy: bytes) -> tuple[Offsets, NDArray[np.uint32]]:
+    """One table per state over actions and their outcomes together, so that a turn takes a single draw."""
+    chance = chain._probability * np.frombuffer(policy).take(chain._pair)
+    possible = np.flatnonzero(chance > 0)
+    first_cell = np.searchsorted(possible, chain._first_of_state)
+    return first_cell, kernels.alias_cells(first_cell, chance[possible], chain._outcome[possible])

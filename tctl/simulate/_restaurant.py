@@ -68,7 +68,7 @@ class Task:
         values = np.asarray(result)
         if values.dtype.kind not in "biuf" or values.shape != endings.shape or np.isinf(values).any():
             raise InputError(
-                f"score must return one finite number for each of the {len(endings):,} entries of its "
+                f"score must return a finite number or NaN for each of the {len(endings):,} entries of its "
                 f"arguments, but it returned {np.array2string(values, threshold=6)}."
             )
         return values.astype(np.float64)
@@ -147,7 +147,8 @@ def restaurant(
     steps, offsets, endings = task.chain.sample(table, n, seed, n_threads)
     scores = task.payoff(None).take(endings) if score is None else task.scores(score, endings)
     if noise:
-        scores += np.random.default_rng(seed).normal(0, noise, n)
+        # Not default_rng(seed), whose draws would repeat in the caller's own splits and shuffles.
+        scores += np.random.Generator(np.random.SFC64(seed)).normal(0, noise, n)
     moves = task.chain.transitions
     return Corpus(
         states=_STATE_ROWS,

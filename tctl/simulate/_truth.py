@@ -27,21 +27,13 @@ def true_score(
 def best_policy(
     user: RestaurantUser | None = None, score: ScoreFunction | None = None
 ) -> dict[tuple[str, ...], str]:
-    """The best action for each (food, area, price) that a local search on the exact score finds."""
+    """The best action for each (food, area, price) that a local search on the exact score finds.
+
+    No change of one state's action raises its true score. That does not prove it the best of all policies,
+    and the search leaves out those that choose at random or remember earlier turns.
+    """
     task = task_of(user)
-    payoff = _payoff(task, score)
-    one_hot = np.eye(len(ACTIONS))
-    table = policy_table(_ask_then_confirm, 0)
-    best = task.chain.expected(table, payoff)
-    improved = True
-    while improved:
-        improved = False
-        for state in range(len(STATES)):
-            for action in range(len(ACTIONS)):
-                trial = table.copy()
-                trial[state] = one_hot[action]
-                if (value := task.chain.expected(trial, payoff)) > best + 1e-12:
-                    table, best, improved = trial, value, True
+    table = task.chain.improve(policy_table(_ask_then_confirm, 0), _payoff(task, score))
     return {state: ACTIONS[row.argmax()] for state, row in zip(STATES, table, strict=True)}
 
 
