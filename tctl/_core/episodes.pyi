@@ -19,5 +19,12 @@ def walk(
     steps: NDArray[np.uint16],
 ) -> int: ...
 def expected_payoff(
-    first: Offsets, successor: Codes, probability: Floats, observed: Codes, policy: Floats, payoff: Floats, ceiling: Floats, to_beat: float,
+    first: Offsets,
+    successor: Codes,
+    probability: Floats,
+    observed: Codes,
+    policy: Floats,
+    payoff: Floats,
+    ceiling: Floats,
+    to_beat: float,
 ) -> float: ...

@@ -32,7 +32,7 @@ cdef enum:
     NO_SLOT = -1
     MOST_TIMES = 2  # a slot counts as given never, once, or more often
     MAX_STATES = 15 * 15 * 15
-    MAX_OUTCOMES = 2 + 5 * 4 * 4  # the end, no change, and what one turn can do to each slot
+    MAX_OUTCOMES = 1 + 6 * 4 * 4  # the end, and what one turn can do to the checked slot and the other two
 
 
 cdef struct User:
@@ -205,8 +205,8 @@ cdef inline void add(Table* table, Slots slots, double chance) noexcept nogil:
 def tabulate(User user, const i32[:, ::1] actions):
     """The hidden states that a user can reach from the start, and the outcomes of each action in each.
 
-    An action is a row (system act, slot). Returns each state's three beliefs, then `first`, `successor`
-    and `probability` as episodes.pyx describes them.
+    An action is a row (system act, slot). Returns the states, each as a row of beliefs and a row of times
+    given, then `first`, `successor` and `probability` as episodes.pyx describes them.
     """
     cdef i64 action, state = 0, n_actions = actions.shape[0]
     cdef u8[:, ::1] states = np.zeros((MAX_STATES, sizeof(Slots)), np.uint8)
@@ -226,7 +226,7 @@ def tabulate(User user, const i32[:, ::1] actions):
                 first[state * n_actions + action + 1] = table.n_entries
             state += 1
     return (
-        np.array(states[:state, :N_SLOTS]),
+        np.array(states[:state]).reshape(state, 2, N_SLOTS),
         np.array(first[:state * n_actions + 1]),
         np.array(successor[:table.n_entries]),
         np.array(probability[:table.n_entries]),

@@ -39,9 +39,9 @@ _STATE_ROWS = LabelRows(
 _ACTION_ROWS = LabelRows((Labels("action", ACTIONS),), np.arange(len(ACTIONS), dtype=np.int32)[:, None])
 
 
-def paper_score(empty: Integers, right: Integers, wrong: Integers, turns: Integers) -> ArrayLike:
+def paper_score(empty: Integers, right: Integers, wrong: Integers, turns: Integers) -> Floats:
     """Equation 5 of the paper."""
-    return -3.0 * empty + 0.25 * right - 0.75 * wrong - 0.015 * turns
+    return np.asarray(-3 * empty + 0.25 * right - 0.75 * wrong - 0.015 * turns, np.float64)
 
 
 class Task:
@@ -49,7 +49,8 @@ class Task:
 
     def __init__(self, user: RestaurantUser) -> None:
         actions = np.array([_ACTS[action] for action in ACTIONS], np.int32)
-        beliefs, first, successor, probability = tabulate(asdict(user), actions)
+        states, first, successor, probability = tabulate(asdict(user), actions)
+        beliefs = states[:, 0]
         status = np.array([STATUSES.index(belief.name.lower().split("_")[0]) for belief in Belief])
         observed = np.ravel_multi_index(tuple(status[beliefs].T), (len(STATUSES),) * len(SLOTS))
         self.chain = Chain(first, successor, probability, observed.astype(np.int32), MAX_TURNS)
