@@ -3,13 +3,14 @@
 import numpy as np
 
 from libc.math cimport INFINITY, fabs
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 from scipy.linalg.cython_blas cimport dgemm
 
 from .types cimport i32, i64, u8
 
 cdef enum:
-    BATCH = 96
+    TILE_ENTRIES = 16384
+    MIN_PER_BLOCK = 20
     LANES = 4
 
 
@@ -27,45 +28,49 @@ def add_products(
 ):
     """Add sign·weight·left[rows[i]]ᵀ·right[rows[i]] to the k × k block (left_blocks[i], right_blocks[i]).
 
-    Only the block rows in range(first_block, stop_block) are written, so threads can share `out`. The
-    samples are sorted by block, which turns many outer products into a few matrix products.
+    Only the block rows in range(first_block, stop_block) are written, so threads can share `out`. Each tile
+    of samples is read in order and dealt out by block, which turns its outer products into matrix products.
     """
-    cdef int k = left.shape[1], stride = out.shape[1], n_batch
+    cdef int k = left.shape[1], stride = out.shape[1], n_dealt
     cdef i64 n_right = stride // k, n_blocks = (stop_block - first_block) * n_right
-    cdef i64[::1] ends = np.zeros(n_blocks + 1, np.int64)
-    cdef i64[::1] ordered = np.empty(rows.shape[0], np.int64)
-    cdef double[:, :, ::1] batch = np.empty((2, BATCH, k))
-    cdef i64 i, j, row, block, position = 0
+    cdef i64 per_block = max(k, MIN_PER_BLOCK), n_rows = rows.shape[0]
+    cdef i64 tile = max(1, min(n_rows, max(TILE_ENTRIES // k, per_block * n_right * (out.shape[0] // k))))
+    cdef i64[::1] ends = np.empty(n_blocks + 1, np.int64)
+    cdef double[:, :, ::1] dealt = np.empty((2, tile, k))
+    cdef i64 i, j, row, block, position, start = 0, stop
     cdef double weight, one = 1
     cdef const double* source
     cdef double* target
     with nogil:
-        for i in range(rows.shape[0]):
-            if first_block <= left_blocks[i] < stop_block and right_blocks[i] >= 0:
-                ends[(left_blocks[i] - first_block) * n_right + right_blocks[i] + 1] += 1
-        for block in range(n_blocks):
-            ends[block + 1] += ends[block]
-        for i in range(rows.shape[0]):
-            if first_block <= left_blocks[i] < stop_block and right_blocks[i] >= 0:
-                block = (left_blocks[i] - first_block) * n_right + right_blocks[i]
-                ordered[ends[block]] = rows[i]
-                ends[block] += 1
-
-        for block in range(n_blocks):
-            while position < ends[block]:
-                n_batch = min(BATCH, ends[block] - position)
-                for i in range(n_batch):
-                    row = ordered[position + i]
-                    weight, source, target = sample_weight[row], &left[row, 0], &batch[0, i, 0]
+        while start < n_rows:
+            stop = min(start + tile, n_rows)
+            memset(&ends[0], 0, (n_blocks + 1) * sizeof(i64))
+            for i in range(start, stop):
+                if first_block <= left_blocks[i] < stop_block and right_blocks[i] >= 0:
+                    ends[(left_blocks[i] - first_block) * n_right + right_blocks[i] + 1] += 1
+            for block in range(n_blocks):
+                ends[block + 1] += ends[block]
+            for i in range(start, stop):
+                if first_block <= left_blocks[i] < stop_block and right_blocks[i] >= 0:
+                    block = (left_blocks[i] - first_block) * n_right + right_blocks[i]
+                    row, position = rows[i], ends[block]
+                    ends[block] += 1
+                    weight, source, target = sample_weight[row], &left[row, 0], &dealt[0, position, 0]
                     for j in range(k):
                         target[j] = weight * source[j]
-                    memcpy(&batch[1, i, 0], &right[row, 0], k * sizeof(double))
-                target = &out[(first_block + block // n_right) * k, block % n_right * k]
-                dgemm(
-                    "N", "T", &k, &k, &n_batch, &sign, &batch[1, 0, 0], &k, &batch[0, 0, 0], &k,
-                    &one, target, &stride,
-                )
-                position += n_batch
+                    memcpy(&dealt[1, position, 0], &right[row, 0], k * sizeof(double))
+
+            position = 0
+            for block in range(n_blocks):
+                n_dealt = ends[block] - position
+                if n_dealt:
+                    target = &out[(first_block + block // n_right) * k, block % n_right * k]
+                    dgemm(
+                        "N", "T", &k, &k, &n_dealt, &sign, &dealt[1, position, 0], &k,
+                        &dealt[0, position, 0], &k, &one, target, &stride,
+                    )
+                position = ends[block]
+            start = stop
 
 
 def add_rows(
@@ -112,8 +117,8 @@ def improve(
 
     `allowed` may be None. An action that is not allowed always moves.
     """
-    cdef i64 i, action, n_actions = q.shape[1]
-    cdef double best
+    cdef i64 i, action, choice, n_actions = q.shape[1]
+    cdef double best, value
     cdef bint masked = allowed is not None
     cdef const double* values
     with nogil:
@@ -130,10 +135,12 @@ def improve(
             if best - values[actions[i]] > tolerance * (fabs(best) + unit) or (
                 masked and not allowed[i, actions[i]]
             ):
-                for action in range(n_actions):
-                    if values[action] == best and (not masked or allowed[i, action]):
-                        actions[i] = action
-                        break
+                # Backwards and with no early exit, which would be mispredicted.
+                choice = actions[i]
+                for action in range(n_actions - 1, -1, -1):
+                    value = values[action] if not masked or allowed[i, action] else -INFINITY
+                    choice = action if value >= best else choice
+                actions[i] = choice
 
 
 cdef inline double largest(const double* values, i64 n) noexcept nogil:

@@ -8,6 +8,7 @@ from .types cimport i64, u8
 
 cdef enum:
     TILE = 8192
+    CHAINS = 4
     LANES = 8
 
 # An episode of at most this many steps gets the very bits of the plain backward loop.
@@ -35,33 +36,38 @@ cdef inline double fill_within_episode(
 
 
 cdef inline double fill_across_episodes(
-    const floating* rewards, const u8* is_last, i64 n, i64 split, double gamma, double carry, double* out
+    const floating* rewards, const u8* is_last, i64 n, double gamma, double carry, double* out
 ) noexcept nogil:
-    """The steps on either side of the episode boundary `split` are independent, so they advance together.
+    """Cut a tile at episode boundaries into chains that advance together, as none waits for another.
 
     A discount of 0 ends an episode: a branch there would be mispredicted on ragged lengths.
     """
     cdef double[2] discount = [gamma, 0.0]
-    cdef double early = 0, late = carry
-    cdef i64 i, t, n_paired = min(split, n - split)
-    for i in range(1, n_paired + 1):
-        late = rewards[n - i] + discount[is_last[n - i]] * late
-        early = rewards[split - i] + discount[is_last[split - i]] * early
-        out[n - i] = late
-        out[split - i] = early
-    for t in range(n - n_paired - 1, split - 1, -1):
-        late = rewards[t] + discount[is_last[t]] * late
-        out[t] = late
-    for t in range(split - n_paired - 1, -1, -1):
-        early = rewards[t] + discount[is_last[t]] * early
-        out[t] = early
-    return early if split > 0 and isfinite(late) else late
-
-
-cdef inline i64 middle_boundary(const u8* is_last, i64 n) noexcept nogil:
-    """The first episode boundary from the middle on, or 0 if there is none."""
-    cdef const u8* found = <const u8*>memchr(is_last + n // 2, 1, n - n // 2)
-    return found - is_last + 1 if found else 0
+    cdef double[CHAINS] totals
+    cdef i64[CHAINS + 1] bounds
+    cdef i64 i, t, chain, n_shared = n
+    cdef double total
+    cdef const u8* found
+    bounds[0] = 0
+    for chain in range(CHAINS):
+        t = n * (chain + 1) // CHAINS
+        found = <const u8*>memchr(is_last + t, 1, n - t)
+        bounds[chain + 1] = found - is_last + 1 if found else n
+        n_shared = min(n_shared, bounds[chain + 1] - bounds[chain])
+        totals[chain] = carry
+    for i in range(1, n_shared + 1):
+        for chain in range(CHAINS):
+            t = bounds[chain + 1] - i
+            totals[chain] = rewards[t] + discount[is_last[t]] * totals[chain]
+            out[t] = totals[chain]
+    for chain in range(CHAINS):
+        total = totals[chain]
+        for t in range(bounds[chain + 1] - n_shared - 1, bounds[chain] - 1, -1):
+            total = rewards[t] + discount[is_last[t]] * total
+            out[t] = total
+        if not isfinite(total):
+            return total
+    return out[0]
 
 
 def fill_returns(
@@ -79,7 +85,7 @@ def fill_returns(
     0·NaN are NaN, such a return reaches the final carry from any episode.
     """
     cdef u8[TILE] is_last
-    cdef i64 low, split, end, high = stop, previous = stop, n_left = ends.shape[0], n_before
+    cdef i64 low, end, high = stop, previous = stop, n_left = ends.shape[0], n_before
     with nogil:
         while high > start:
             low = max(start, high - TILE)
@@ -95,10 +101,7 @@ def fill_returns(
             if n_left == n_before and high - low == TILE:
                 carry = fill_within_episode(&rewards[low], gamma, carry, &out[low])
             else:
-                split = middle_boundary(is_last, high - low)
-                carry = fill_across_episodes(
-                    &rewards[low], is_last, high - low, split, gamma, carry, &out[low]
-                )
+                carry = fill_across_episodes(&rewards[low], is_last, high - low, gamma, carry, &out[low])
             high = low
             previous = min(previous, high)
     return n_left == 0 and isfinite(carry)

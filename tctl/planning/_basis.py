@@ -92,8 +92,9 @@ class Basis:
         blocks = [block for span, block in zip(self.spans, self.blocks, strict=True) if kept[span.start]]
         bounds = np.cumsum([len(scales), *map(len, blocks)]).tolist()
         threads = self.n_threads if len(matrix) * sum(block.size for block in blocks) > THREAD_WORK else 1
-        matrix[: len(scales)] *= scales[:, None]
-        matrix[:, : len(scales)] *= scales
+        if len(scales):
+            matrix[: len(scales)] *= scales[:, None]
+            matrix[:, : len(scales)] *= scales
 
         def transform_rows(i: int) -> None:
             rows = matrix[bounds[i] : bounds[i + 1]]
@@ -116,7 +117,7 @@ def _orthonormalise(gram: Floats) -> Floats:
     scales = 1 / np.sqrt(gram.diagonal()[:, None])
     factor, pivots, rank, _ = lapack.dpstrf(gram * scales * scales.T, tol=RANK_TOLERANCE)
     independent, dependent = pivots[:rank] - 1, pivots[rank:] - 1
-    inverse = np.triu(lapack.dtrtri(factor[:rank, :rank])[0])
+    inverse = lapack.dtrtrs(factor[:rank, :rank], np.eye(rank))[0]
     block = np.zeros((size, size))
     block[independent, :rank] = inverse
     block *= scales

@@ -113,7 +113,8 @@ class DenseSamples(Samples):
 
     def cross_products(self, policy: Codes, functions: Offsets) -> Floats:
         n_actions, n_features = self.shape
-        chosen = np.unique(functions // n_features)
+        owners, columns = np.divmod(functions, n_features)
+        chosen = np.bincount(owners).nonzero()[0]
         blocks = np.full(n_actions + 1, -1, np.int32)
         blocks[chosen] = np.arange(len(chosen))
 
@@ -133,9 +134,7 @@ class DenseSamples(Samples):
             self._products = np.zeros((size, size))
             add(np.arange(len(policy)), policy, 1)
         self._chosen, self._policy = chosen, policy
-        return _submatrix(
-            self._products, blocks[functions // n_features] * n_features + functions % n_features
-        )
+        return _submatrix(self._products, blocks[owners] * n_features + columns)
 
     def affordable_passes(self, n_unknowns: int) -> int:
         n_actions, n_features = self.shape

@@ -149,7 +149,7 @@ def lspi(
     n_actions: int | None = None,
     sample_weight: ArrayLike | None = None,
     next_allowed: ArrayLike | None = None,
-    max_iter: int = 200,
+    max_iter: int = 100,
     n_threads: int | None = None,
 ) -> LinearQ:
     """Learn a linear Q function and its greedy policy from a batch of transitions.
@@ -219,15 +219,15 @@ def _iterate_policies(
         return policy
 
     policy = improved(np.where(ended, np.int32(-1), np.int32(0)))
-    seen: dict[int, int] = {}
+    seen = {hash(policy.tobytes()): 1}
     for iteration in range(1, max_iter + 1):
-        seen[hash(policy.tobytes())] = iteration
         before = solver.coordinates
         solver.evaluate(policy)
         evaluated, policy = policy, improved(policy)
         if np.array_equal(policy, evaluated):
             return iteration, None
-        if first_seen := seen.get(hash(policy.tobytes())):
+        first_seen = seen.setdefault(hash(policy.tobytes()), iteration + 1)
+        if first_seen <= iteration:
             if np.abs(solver.coordinates - before).max() <= CYCLE_TOLERANCE * np.abs(before).max():
                 return iteration, None
             return iteration, (
