@@ -4,7 +4,8 @@ from tctl import simulate
 from tctl._version import __version__
 from tctl.corpus import Corpus
 from tctl.errors import InputError, NotFittedError, TctlWarning
-from tctl.planning.lspi import LinearQ, lspi, lstdq
+from tctl.planning.linear_q import LinearQ
+from tctl.planning.lspi import lspi, lstdq
 from tctl.planning.returns import discounted_returns
 
 __all__ = [

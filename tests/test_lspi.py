@@ -260,6 +260,26 @@ def test_a_system_too_large_to_factorise_is_iterated_or_refused():
         lspi(*batch[:4], np.zeros(n), 1)
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_too_many_overlapping_features_are_refused(form):
+    features = form(np.ones((2, 100_000)))
+    with pytest.raises(InputError, match=r"80\.0 GB.*fewer features"):
+        lspi(features, [0, 0], [1, 1], features, [0, 1], 0.9)
+
+
+def test_raw_polynomials_give_the_values_of_well_conditioned_ones():
+    rng = np.random.default_rng(0)
+    states, actions = rng.integers(1, 51, 5000), rng.integers(2, size=5000)
+    next_states = np.clip(states + 2 * actions - 1, 1, 50)
+
+    def values(basis):
+        batch = basis[states], actions, np.isin(states, [10, 41]), basis[next_states], 0 * actions
+        return evaluate(batch, next_states < 41).q(basis)
+
+    raw = np.vander(np.arange(51.0), 7)
+    close(values(raw), values(np.polynomial.legendre.legvander(np.linspace(-1, 1, 51), 6)), 1e-6)
+
+
 def test_a_stalled_iteration_falls_back_on_factorising(monkeypatch):
     batch = random_batch(0)
     expected = lspi(*batch, 0.9)

@@ -6,12 +6,22 @@ from libc.math cimport INFINITY, fabs
 from libc.string cimport memcpy, memset
 from scipy.linalg.cython_blas cimport dgemm
 
+from .prefetch cimport prefetch
 from .types cimport i32, i64, u8
 
 cdef enum:
     TILE_ENTRIES = 16384
     MIN_PER_BLOCK = 20
     LANES = 4
+    ROWS_AHEAD = 12
+    BYTES_AHEAD = 256
+    CACHE_LINE = 64
+
+
+cdef inline void prefetch_row(const double* row, i64 k) noexcept nogil:
+    cdef i64 line
+    for line in range(min(k * <i64>sizeof(double), BYTES_AHEAD) // CACHE_LINE + 1):
+        prefetch(row, line * CACHE_LINE)
 
 
 def add_products(
@@ -55,6 +65,9 @@ def add_products(
                     block = (left_blocks[i] - first_block) * n_right + right_blocks[i]
                     row, position = rows[i], ends[block]
                     ends[block] += 1
+                    if i + ROWS_AHEAD < n_rows:
+                        prefetch_row(&left[rows[i + ROWS_AHEAD], 0], k)
+                        prefetch_row(&right[rows[i + ROWS_AHEAD], 0], k)
                     weight, source, target = sample_weight[row], &left[row, 0], &dealt[0, position, 0]
                     for j in range(k):
                         target[j] = weight * source[j]

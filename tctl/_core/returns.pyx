@@ -4,6 +4,7 @@ from cython cimport floating
 from libc.math cimport isfinite, pow
 from libc.string cimport memchr, memset
 
+from .prefetch cimport prefetch
 from .types cimport i64, u8
 
 cdef enum:
@@ -56,6 +57,9 @@ cdef inline double fill_across_episodes(
         n_shared = min(n_shared, bounds[chain + 1] - bounds[chain])
         totals[chain] = carry
     for i in range(1, n_shared + 1):
+        # The chains are too short for the processor to see the next tile coming.
+        prefetch(rewards, -i * CHAINS * sizeof(floating))
+        prefetch(out, -i * CHAINS * sizeof(double))
         for chain in range(CHAINS):
             t = bounds[chain + 1] - i
             totals[chain] = rewards[t] + discount[is_last[t]] * totals[chain]

@@ -186,6 +186,12 @@ class SparseSamples(Samples):
         from scipy.sparse.csgraph import connected_components
 
         active = np.flatnonzero(np.diff(self._weighted.indptr))
+        per_sample, per_action = (
+            np.diff(self._pairs.indptr).astype(float),
+            np.bincount(active // self.shape[1]),
+        )
+        n_overlaps = int(min(per_sample @ per_sample, per_action @ per_action))
+        check_size(n_overlaps, f"The products of up to {per_sample.max():,.0f} non-zero features a sample")
         gram = self._product(self._weighted[active], self._pairs[:, active])
         if not np.isfinite(gram.data).all():
             raise InputError(OVERFLOW)

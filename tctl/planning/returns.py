@@ -11,7 +11,7 @@ from tctl._parallel import run, thread_count
 from tctl._types import Floats, Offsets
 from tctl.errors import InputError, finite_number
 
-PIECE_STEPS = 1 << 20
+PIECE_STEPS = 1 << 19
 
 
 def discounted_returns(
