@@ -12,7 +12,7 @@ import numpy as np
 
 from tctl._core import lstd as kernel
 from tctl._parallel import pieces, run
-from tctl._types import Codes, Flags, Floats, Offsets
+from tctl._types import Codes, Flags, Floats, Integers, Offsets
 from tctl.errors import InputError
 from tctl.planning._basis import THREAD_WORK, Basis, check_size
 from tctl.planning._features import PIECE_ENTRIES
@@ -167,7 +167,7 @@ class DenseSamples(Samples):
             out += partial
 
 
-def _submatrix(matrix: Floats, kept: Offsets) -> Floats:
+def _submatrix(matrix: Floats, kept: Integers) -> Floats:
     return matrix.copy() if len(kept) == len(matrix) else matrix.take(kept, axis=0).take(kept, axis=1)
 
 
