@@ -8,7 +8,7 @@ from .policy_values cimport evaluate_policy
 
 
 cdef void start_policy(const Mdp* mdp, i64* policy) noexcept nogil:
-    cdef i64 state, pair, first, end
+    cdef i64 state, pair, first, end, chosen
     cdef double best
     for state in range(mdp.n_states):
         first, end = mdp.first_pair[state], mdp.first_pair[state + 1]
@@ -19,9 +19,11 @@ cdef void start_policy(const Mdp* mdp, i64* policy) noexcept nogil:
             best = max(best, mdp.reward[pair])
         policy[state] = -1
         if best > -INFINITY:
-            while mdp.reward[first] < best - tie_share() * abs(best):
-                first += 1
-            policy[state] = first
+            best -= tie_share() * abs(best)
+            chosen = first
+            for pair in range(end - 1, first - 1, -1):
+                chosen = pair if mdp.reward[pair] >= best else chosen
+            policy[state] = chosen
 
 
 cdef Status iterate_policy(

@@ -26,15 +26,20 @@ cdef inline i64 successor_at(const Mdp* mdp, i64 pair, i64 entry) noexcept nogil
 cdef inline double sparse_dot(
     const double* weight, const i32* column, i64 count, const double* values
 ) noexcept nogil:
-    cdef double even = 0, odd = 0
-    cdef i64 i = 0
-    while i + 1 < count:
-        even += weight[i] * values[column[i]]
-        odd += weight[i + 1] * values[column[i + 1]]
-        i += 2
-    if i < count:
-        even += weight[i] * values[column[i]]
-    return even + odd
+    cdef const double* end = weight + count
+    cdef double total = 0
+    while end - weight >= 4:
+        total += (weight[0] * values[column[0]] + weight[1] * values[column[1]]) + (
+            weight[2] * values[column[2]] + weight[3] * values[column[3]]
+        )
+        weight += 4
+        column += 4
+    # Spelt out, because the compiler would vectorise a loop, at a cost that short rows never repay.
+    if count & 2:
+        total += weight[0] * values[column[0]] + weight[1] * values[column[1]]
+    if count & 1:
+        total += weight[count & 2] * values[column[count & 2]]
+    return total
 
 
 cdef inline double dense_dot(const double* weight, i64 count, const double* values) noexcept nogil:
@@ -69,3 +74,8 @@ cdef inline double largest_size(const double* values, i64 count) noexcept nogil:
         largest = max(largest, abs(values[i]))
         poison += 0 * values[i]
     return largest + poison
+
+
+# The chance that a row of `count` probabilities ends the episode. A lack due to rounding is none.
+cdef inline double end_chance(double total, i64 count) noexcept nogil:
+    return 1 - total if 1 - total > 1e-13 + 2e-16 * count else 0

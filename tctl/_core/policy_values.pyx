@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, NAN
 from libc.stdlib cimport free, malloc
 
 from .chains cimport Chain, solve_chain
-from .mdp cimport CONVERGED, OUT_OF_MEMORY, UNBOUNDED, largest_size, successor_at
+from .mdp cimport CONVERGED, OUT_OF_MEMORY, UNBOUNDED, end_chance, largest_size, successor_at
 from .types cimport i32
 
 # Marks in `Search.mark`. A positive mark is a place on the stack, and 0 a state not yet reached.
@@ -12,9 +12,6 @@ cdef enum:
     SOLVED = -1
     WAITING = -2  # in the component being solved
     FIRST_ROW = -3  # FIRST_ROW - row, once it has a row there
-
-# Undiscounted rows that lack less than this of 1 do so by rounding, and end no episode.
-cdef double ROUNDING = 1e-13
 
 
 cdef struct Visit:
@@ -144,8 +141,10 @@ cdef Status solve_component(Search* search, i32* members) noexcept nogil:
             chain.column[filled], chain.weight[filled] = FIRST_ROW - mark[target], weight
             inside += weight
             filled += 1
-        leak = (1 - mdp.gamma) + mdp.gamma * (1 - total)
-        leak = outside + (0 if mdp.gamma == 1 and leak < ROUNDING else leak)
+        if mdp.gamma == 1:
+            leak = outside + end_chance(total, mdp.first_successor[pair + 1] - mdp.first_successor[pair])
+        else:
+            leak = outside + (1 - mdp.gamma) + mdp.gamma * (1 - total)
         ends |= leak > 0
         # Dividing by the chance of moving on removes the self-loop.
         share = 1 / (leak + inside)

@@ -1,0 +1,302 @@
+"""An MDP with the same actions in every state, and the values and policy that Python steers to a solution."""
+
+import numpy as np
+
+from libc.math cimport INFINITY
+from libc.stdint cimport INT32_MAX
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
+
+from .bellman cimport iterate_policy, start_policy
+from .endings cimport find_endings
+from .mdp cimport CONVERGED, OUT_OF_MEMORY, Mdp, Status, largest_size
+from .policy_values cimport evaluate_policy
+from .sweeps cimport Change, PolicyRows, Slot, back_up, back_up_in_place, follow_policy
+from .types cimport i32, i64, u32, u64
+
+cdef enum:
+    # Below this many entries the policy's rows stay in cache where they are, and need no packed copy.
+    MANY_ENTRIES = 1 << 12
+
+
+cdef bint succeeded(Status status) except -1:
+    if status == OUT_OF_MEMORY:
+        raise MemoryError
+    return status == CONVERGED
+
+
+cdef inline double row_sum(const double* probability, i64 count) noexcept nogil:
+    cdef double[4] lanes = [0, 0, 0, 0]
+    cdef double total = 0
+    cdef i64 block, i
+    for block in range(count >> 2):
+        for i in range(4):
+            lanes[i] += probability[4 * block + i]
+    for i in range(count & ~3, count):
+        total += probability[i]
+    return total + ((lanes[0] + lanes[2]) + (lanes[1] + lanes[3]))
+
+
+cdef inline bint any_negative(const double* probability, i64 count) noexcept nogil:
+    cdef u64 signs = 0, bits = 0
+    cdef i64 i
+    for i in range(count):
+        memcpy(&bits, probability + i, 8)
+        signs |= bits
+    if signs >> 63:  # which -0.0 also sets
+        for i in range(count):
+            if probability[i] < 0:
+                return True
+    return False
+
+
+cdef inline bint any_outside(const i32* successor, i64 count, i64 n_states) noexcept nogil:
+    cdef u32 signs = 0, last = n_states - 1
+    cdef i64 i
+    for i in range(count):
+        signs |= <u32>successor[i] | (last - <u32>successor[i])
+    return signs >> 31
+
+
+cdef class Planner:
+    """Pair p = state * n_actions + action has row p of a CSR matrix, or of a dense one if `indices` is None.
+
+    Every state must pass `check` before any other call. Calls that take a range of states may run in
+    several threads at once, on ranges that do not overlap.
+    """
+
+    cdef Mdp mdp
+    cdef PolicyRows rows
+    cdef object inputs, row_store
+    cdef i64 n_actions, n_entries, n_checked
+    cdef i64* store
+    cdef i64* pairs
+    cdef i64* resting
+    cdef double* current
+    cdef double* upcoming
+    cdef double* backed_up  # the values from which `q` was computed
+    cdef double[::1] q_view
+    cdef readonly object q
+
+    def __cinit__(
+        self, const i64[::1] indptr, const i32[::1] indices, const double[::1] data not None,
+        const double[:, ::1] rewards not None, double gamma,
+    ):
+        cdef i64 n = rewards.shape[0], n_pairs = n * rewards.shape[1], i
+        cdef bint dense = indices is None
+        self.n_actions, self.n_entries = rewards.shape[1], data.shape[0]
+        if n_pairs == 0 or n > INT32_MAX - 4 or not (
+            self.n_entries == n_pairs * n if dense
+            else indptr is not None and indptr.shape[0] == n_pairs + 1 and indices.shape[0] == self.n_entries
+        ):
+            raise ValueError("the arrays' lengths do not describe an MDP")
+        self.inputs = indptr, indices, data, rewards
+        self.q_view = self.q = np.empty(n_pairs)
+        self.store = <i64*>calloc(6 * n + 1 + dense * (n_pairs + 1), 8)
+        if not self.store:
+            raise MemoryError
+        self.pairs = self.store + n + 1
+        self.resting = self.pairs + n
+        self.current = <double*>(self.resting + n)
+        self.upcoming = self.current + n
+        self.backed_up = self.upcoming + n
+        for i in range(n):
+            self.store[i + 1] = (i + 1) * self.n_actions
+            self.pairs[i] = self.resting[i] = -1
+
+        cdef i64* dense_rows = <i64*>(self.backed_up + n)
+        # With no entries there is nothing to point at, but only NULL means dense.
+        self.mdp = Mdp(n, self.store, dense_rows, <i32*>self.store, self.current, &rewards[0, 0], gamma)
+        if self.n_entries:
+            self.mdp.probability = &data[0]
+            self.mdp.successor = NULL if dense else <i32*>&indices[0]
+        if dense:
+            for i in range(n_pairs + 1):
+                dense_rows[i] = i * n
+        else:
+            self.mdp.first_successor = &indptr[0]
+
+    def __dealloc__(self):
+        free(self.store)
+
+    cdef void require_checked(self) except *:
+        if self.n_checked != self.mdp.n_states:
+            raise ValueError("the MDP has not passed its check")
+
+    cdef void require_states(self, i64 start, i64 stop) except *:
+        if not 0 <= start <= stop <= self.mdp.n_states:
+            raise ValueError("the range of states is out of bounds")
+
+    def check(self, i64 start, i64 stop, double slop):
+        """(least sum, greatest sum, greatest distance from 1 under `slop`, longest row) of the rows.
+
+        Only available pairs count, and a state with none counts as a sum of 0.
+        Gives None if an index, a probability or a reward is invalid.
+        """
+        cdef i64 state, pair, first, count, longest = 0
+        cdef double least = INFINITY, greatest = 0, drift = 0, total
+        cdef bint valid = True, can_act
+        cdef Mdp mdp = self.mdp
+        self.require_states(start, stop)
+        with nogil:
+            for state in range(start, stop):
+                can_act = False
+                for pair in range(mdp.first_pair[state], mdp.first_pair[state + 1]):
+                    first = mdp.first_successor[pair]
+                    if not 0 <= first <= mdp.first_successor[pair + 1] <= self.n_entries:
+                        valid = False
+                        break
+                    count = mdp.first_successor[pair + 1] - first
+                    total = row_sum(mdp.probability + first, count)
+                    valid &= (total < INFINITY) & (mdp.reward[pair] < INFINITY)
+                    if mdp.reward[pair] > -INFINITY:
+                        can_act = True
+                        least, greatest = min(least, total), max(greatest, total)
+                        longest = max(longest, count)
+                        if abs(total - 1) <= slop:
+                            drift = max(drift, abs(total - 1))
+                if not valid:
+                    break
+                least = least if can_act else 0
+                first = mdp.first_successor[mdp.first_pair[state]]
+                count = mdp.first_successor[mdp.first_pair[state + 1]] - first
+                valid &= not any_negative(mdp.probability + first, count)
+                if mdp.successor:
+                    valid &= not any_outside(mdp.successor + first, count, mdp.n_states)
+        if not valid:
+            return None
+        self.n_checked += stop - start
+        return least, greatest, drift, longest
+
+    def start_greedy(self):
+        """Start from each state's highest reward, and the action that earns it."""
+        cdef i64 state
+        self.require_checked()
+        with nogil:
+            start_policy(&self.mdp, self.pairs)
+            for state in range(self.mdp.n_states):
+                self.current[state] = self.mdp.reward[self.pairs[state]] if self.pairs[state] >= 0 else 0
+        if self.mdp.successor and self.n_entries >= MANY_ENTRIES:
+            self.reserve_rows()
+
+    cdef void reserve_rows(self) except *:
+        cdef i64 n = self.mdp.n_states, state, pair, longest, room = 0
+        cdef const i64* first = self.mdp.first_successor
+        cdef i64[::1] slots = np.empty(n * sizeof(Slot) // 8, np.int64)
+        cdef Slot* slot = <Slot*>&slots[0]
+        for state in range(n):
+            longest = 0
+            for pair in range(state * self.n_actions, (state + 1) * self.n_actions):
+                longest = max(longest, first[pair + 1] - first[pair])
+            slot[state] = Slot(-1, room, 0, 0)
+            room += longest
+        cdef double[::1] probability = np.empty(room + 1)
+        cdef i32[::1] successor = np.empty(room + 1, np.int32)
+        self.row_store = slots, probability, successor
+        self.rows = PolicyRows(slot, &successor[0], &probability[0])
+
+    def start_ending(self):
+        """Start from a policy whose episodes end. Returns a state that has no such policy, or -1."""
+        cdef i64 trapped = -1
+        cdef Status status
+        self.require_checked()
+        with nogil:
+            status = find_endings(&self.mdp, self.pairs, self.resting, &trapped)
+        succeeded(status)
+        return trapped
+
+    def back_up(self, i64 start, i64 stop, double margin, double rise):
+        """A Bellman backup into the upcoming values: (least change, greatest change, switches of action)."""
+        cdef Change change
+        self.require_checked()
+        self.require_states(start, stop)
+        with nogil:
+            change = back_up(
+                &self.mdp, start, stop, self.current, margin, rise, self.pairs, &self.q_view[0], self.upcoming
+            )
+            memcpy(self.backed_up + start, self.current + start, (stop - start) * sizeof(double))
+        return change.low, change.high, change.n_switched
+
+    def follow(self, i64 start, i64 stop):
+        """A step of the policy into the upcoming values, reported like `back_up`."""
+        cdef Change change
+        self.require_checked()
+        self.require_states(start, stop)
+        with nogil:
+            change = follow_policy(
+                &self.mdp, start, stop, self.current, self.pairs, &self.rows if self.rows.slots else NULL,
+                self.upcoming,
+            )
+        return change.low, change.high, change.n_switched
+
+    def advance(self):
+        """Make the upcoming values the current ones."""
+        self.current, self.upcoming = self.upcoming, self.current
+
+    def shift(self, double amount):
+        cdef i64 state
+        for state in range(self.mdp.n_states):
+            self.current[state] += amount
+
+    def survey(self):
+        """The largest size of a value, and the values' greatest and total rise since the last backup."""
+        cdef double greatest = -INFINITY, total = 0
+        cdef i64 state
+        for state in range(self.mdp.n_states):
+            greatest = max(greatest, self.current[state] - self.backed_up[state])
+            total += self.current[state] - self.backed_up[state]
+        return largest_size(self.current, self.mdp.n_states), greatest, total
+
+    def back_up_in_place(self, bint downwards, double margin):
+        """A Gauss-Seidel backup of the current values, reported like `back_up`."""
+        cdef Change change
+        self.require_checked()
+        with nogil:
+            change = back_up_in_place(&self.mdp, downwards, margin, self.pairs, &self.q_view[0], self.current)
+        return change.low, change.high, change.n_switched
+
+    def evaluate(self, double slack):
+        """Make the current values the policy's, up to a residual of `slack`. Returns whether it could."""
+        cdef Status status
+        self.require_checked()
+        with nogil:
+            status = evaluate_policy(&self.mdp, self.pairs, slack, self.current)
+        return succeeded(status)
+
+    def iterate_policy(self, double tol, i64 max_iter):
+        """Howard's policy iteration. Returns the number of evaluations, and whether it converged."""
+        cdef i64 n_iter = 0
+        cdef Status status
+        self.require_checked()
+        with nogil:
+            status = iterate_policy(
+                &self.mdp, tol, max_iter, self.pairs, self.current, &self.q_view[0], &n_iter
+            )
+        return n_iter, succeeded(status)
+
+    def longest_episode(self):
+        """The policy's greatest expected number of discounted steps, or inf if that cannot be found."""
+        cdef double[::1] ones = np.ones(self.q_view.shape[0]), steps = np.zeros(self.mdp.n_states)
+        cdef Mdp counting = self.mdp
+        cdef Status status
+        self.require_checked()
+        counting.reward = &ones[0]
+        with nogil:
+            status = evaluate_policy(&counting, self.pairs, 0, &steps[0])
+        return largest_size(&steps[0], self.mdp.n_states) if succeeded(status) else INFINITY
+
+    def values(self):
+        values = np.empty(self.mdp.n_states)
+        cdef double[::1] view = values
+        memcpy(&view[0], self.current, self.mdp.n_states * sizeof(double))
+        return values
+
+    def policy(self):
+        """An action per state, or -1 where none is available."""
+        policy = np.empty(self.mdp.n_states, np.int64)
+        cdef i64[::1] view = policy
+        cdef i64 state, pair
+        for state in range(self.mdp.n_states):
+            pair = self.pairs[state] if self.pairs[state] >= 0 else self.resting[state]
+            view[state] = pair - state * self.n_actions if pair >= 0 else -1
+        return policy

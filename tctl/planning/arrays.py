@@ -1,0 +1,246 @@
+"""A user's transition and reward arrays, checked and handed to the kernels, uncopied where possible."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tctl._core.planner import Planner
+from tctl._parallel import pieces, run
+from tctl._types import Codes, Floats, Offsets
+from tctl.errors import InputError
+
+T = TypeVar("T")
+RowSums = tuple[float, float, float, int]
+
+ROUNDOFF = 2.0**-53
+# How far from 1 a row's sum may be, by the bytes of P's floats.
+ROW_SLOP = {2: 1e-3, 4: 1e-5}
+DOUBLE_SLOP = 1e-8
+# Enough work to repay starting a thread.
+PIECE_ENTRIES = 300_000
+
+
+class Rows(NamedTuple):
+    """A CSR matrix, or a flattened dense one, which has neither `indptr` nor `indices`."""
+
+    indptr: Offsets | None
+    indices: Codes | None
+    data: Floats
+
+
+@dataclass(slots=True)
+class CheckedMdp:
+    planner: Planner
+    n_states: int
+    n_actions: int
+    n_entries: int  # as a measure of work, so a dense one counts for less
+    # The least and greatest share of a value that one step passes on: γ times a row's sum.
+    least_discount: float
+    greatest_discount: float
+    # A backup's rounding error is at most this share of the largest value.
+    rounding: float
+
+
+def over_states(
+    work: Callable[..., T],
+    merge: Callable[[list[T]], T],
+    n_states: int,
+    n_entries: int,
+    n_threads: int | None,
+) -> Callable[..., T]:
+    """`work(start, stop, ...)` on all states, in threads if large, as a function of the rest."""
+    if n_entries < 2 * PIECE_ENTRIES:
+        return partial(work, 0, n_states)
+    parts = pieces(n_states, n_entries // (2 * PIECE_ENTRIES) * 2)
+
+    def in_threads(*arguments: float) -> T:
+        return merge(run(lambda i: work(parts[i].start, parts[i].stop, *arguments), len(parts), n_threads))
+
+    return in_threads
+
+
+def checked_mdp(P: Any, R: Any, gamma: float, *, episodic: bool, n_threads: int | None) -> CheckedMdp:
+    rewards = _floats(_numbers("R", R))
+    if rewards.ndim != 2 or not rewards.size:
+        raise InputError(
+            f"R must have shape (states, actions), with at least one of each, not {rewards.shape}."
+        )
+    sparse = hasattr(P, "tocsr")
+    P = P if sparse else _numbers("P", P)
+    if P.shape != (rewards.size, len(rewards)):
+        raise InputError(
+            f"R has shape {rewards.shape}, so P must have shape {(rewards.size, len(rewards))}, not "
+            f"{P.shape}. Row s * {rewards.shape[1]} + a holds the successors of action a in state s: "
+            "reshape an array indexed [state, action, successor] with P.reshape(-1, P.shape[-1])."
+        )
+    rows = _sparse_rows(P) if sparse else _dense_rows(P)
+    slop = ROW_SLOP.get(P.dtype.itemsize, DOUBLE_SLOP) if P.dtype.kind == "f" else DOUBLE_SLOP
+    return _checked(rows, rewards, gamma, slop, episodic, n_threads)
+
+
+def _checked(
+    rows: Rows,
+    rewards: Floats,
+    gamma: float,
+    slop: float,
+    episodic: bool,
+    n_threads: int | None,
+    normalised: bool = False,
+) -> CheckedMdp:
+    n_states, n_actions = rewards.shape
+    planner = Planner(*rows, rewards, gamma)
+    n_entries = len(rows.data) // (4 if rows.indices is None else 1)
+    found = over_states(planner.check, _merge_checks, n_states, n_entries, n_threads)(slop)
+    if found is None:
+        _explain_entries(rows, rewards)
+    least, greatest, drift, longest = found
+    if greatest > 1 + slop or (least < 1 - slop and not episodic):
+        _explain_sums(rows, rewards, slop, episodic)
+
+    # A row's terms are added in 4 lanes if it is sparse and 8 if dense, and a few more operations follow.
+    rounding = (5 + min(longest, longest // 8 + 16 if rows.indices is None else longest // 4 + 5)) * ROUNDOFF
+    if not normalised and drift > 2 * rounding and gamma * (1 + slop) >= 1:
+        # With no discount to outweigh it, a sum's slight error would create or destroy value on every loop.
+        sums = _row_sums(rows, rewards)
+        lengths = n_states if rows.indptr is None else np.diff(rows.indptr)
+        data = rows.data / np.repeat(np.where(abs(sums - 1) <= slop, sums, 1), lengths)
+        return _checked(rows._replace(data=data), rewards, gamma, slop, episodic, n_threads, normalised=True)
+    return CheckedMdp(
+        planner,
+        n_states,
+        n_actions,
+        n_entries,
+        gamma * least * (1 - 2 * rounding),
+        gamma * (greatest if greatest < 1 - slop else max(greatest, 1)) * (1 + 2 * rounding),
+        rounding,
+    )
+
+
+def _merge_checks(found: list[RowSums | None]) -> RowSums | None:
+    if None in found:
+        return None
+    least, greatest, drift, longest = zip(*filter(None, found), strict=True)
+    return min(least), max(greatest), max(drift), max(longest)
+
+
+def _numbers(name: str, value: Any) -> NDArray[Any]:
+    try:
+        if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
+            raise ValueError("it has masked entries")
+        array = np.asarray(value)
+        if array.dtype.kind == "O":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
+    if array.dtype.kind not in "fiub":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
+    return array
+
+
+def _plain(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
+    array = np.asarray(array, dtype, order="C")
+    return array if array.flags.aligned else array.copy()
+
+
+def _floats(array: NDArray[Any]) -> Floats:
+    return _plain(array, np.float64)
+
+
+def _dense_rows(P: NDArray[Any]) -> Rows:
+    data = _floats(P).ravel()
+    # Mostly empty rows are quicker to sweep in sparse form. A sample of them is enough to tell.
+    if P.size < 1 << 14 or 8 * np.count_nonzero(sample := P[:: len(P) // 16 + 1]) > sample.size:
+        return Rows(None, None, data)
+    places = np.flatnonzero(data != 0)
+    indptr = np.searchsorted(places, np.arange(len(P) + 1) * P.shape[1])
+    return Rows(indptr, (places % P.shape[1]).astype(np.int32), data[places])
+
+
+def _sparse_rows(P: Any) -> Rows:
+    try:
+        if P.format in ("csc", "bsr", "coo", "dia"):
+            # SciPy's conversions trust the indices. Making a copy checks most of them.
+            P = P.copy()
+            if hasattr(P, "indptr"):
+                P.check_format(full_check=True)
+                if (np.diff(P.indptr) < 0).any():
+                    raise ValueError("indptr must not decrease")
+        P = P.tocsr()
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(f"P is a damaged sparse matrix ({error}). Build it again.") from None
+    indptr, indices, data = np.asarray(P.indptr), np.asarray(P.indices), _numbers("P", P.data)
+    if not (
+        indptr.dtype.kind in "iu"
+        and indices.dtype.kind in "iu"
+        and indptr.shape == (P.shape[0] + 1,)
+        and indices.shape == data.shape == (data.size,)
+        and indptr[0] == 0
+        and 0 <= (end := indptr[-1]) <= data.size
+    ):
+        raise InputError(
+            "P is a damaged sparse matrix: its indptr, indices and data disagree. Build it again."
+        )
+    indices = indices[:end]
+    if indices.itemsize > 4 and not 0 <= np.bitwise_or.reduce(indices) < 2**31:
+        indices = indices.astype(np.int64).clip(-1, P.shape[1])  # narrowing must not wrap them into range
+    return Rows(_plain(indptr, np.int64), _plain(indices, np.int32), _floats(data[:end]))
+
+
+def _row_starts(rows: Rows, rewards: Floats) -> Offsets:
+    return np.arange(rewards.size + 1) * len(rewards) if rows.indptr is None else rows.indptr
+
+
+def _row_sums(rows: Rows, rewards: Floats) -> Floats:
+    starts = _row_starts(rows, rewards)
+    with np.errstate(over="ignore"):
+        return np.where(np.diff(starts) > 0, np.add.reduceat(np.append(rows.data, 0), starts[:-1]), 0)
+
+
+def _row_name(row: int | np.integer[Any], rewards: Floats) -> str:
+    state, action = divmod(int(row), rewards.shape[1])
+    return f"Row {row} of P (state {state}, action {action})"
+
+
+def _explain_entries(rows: Rows, rewards: Floats) -> NoReturn:
+    for state, action in np.argwhere(~(rewards < np.inf))[:1]:
+        raise InputError(
+            f"R[{state}, {action}] is {rewards[state, action]}. "
+            "A reward must be finite, or -inf to mark an unavailable action."
+        )
+    starts = _row_starts(rows, rewards)
+    for row in np.flatnonzero(starts[1:] < starts[:-1])[:1]:
+        raise InputError(
+            f"{_row_name(row, rewards)} ends before it starts: indptr is damaged. Build P again."
+        )
+    if rows.indices is not None:
+        for entry in np.flatnonzero((rows.indices < 0) | (rows.indices >= len(rewards)))[:1]:
+            raise InputError(
+                f"{_row_name(np.searchsorted(starts, entry, 'right') - 1, rewards)} has a column index "
+                f"outside 0 to {len(rewards) - 1}: its indices are damaged. Build P again."
+            )
+    entry = np.argmin((rows.data >= 0) & (rows.data < 2))
+    row = np.searchsorted(starts, entry, "right") - 1
+    column = entry - starts[row] if rows.indices is None else rows.indices[entry]
+    raise InputError(
+        f"{_row_name(row, rewards)} has {rows.data[entry]} in column {column}. "
+        "A probability must be between 0 and 1; use 0 in the row of an unavailable action."
+    )
+
+
+def _explain_sums(rows: Rows, rewards: Floats, slop: float, episodic: bool) -> NoReturn:
+    available = rewards > -np.inf
+    for state in np.flatnonzero(~available.any(axis=1) & (not episodic))[:1]:
+        raise InputError(
+            f"State {state} has no available action: all of R[{state}] is -inf. "
+            "Give it one, or pass episodic=True if episodes end there."
+        )
+    sums = _row_sums(rows, rewards)
+    excess = np.where(available.ravel(), sums - 1, 0)
+    wrong = excess if episodic else abs(excess)
+    row = np.argmax(wrong >= min(slop, wrong.max()))
+    remedy = ", or pass episodic=True if the rest ends the episode" if excess[row] < 0 else ""
+    raise InputError(f"{_row_name(row, rewards)} sums to {sums[row]:.12g}. Make it sum to 1{remedy}.")
