@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from tctl._types import Case, Codes, Integers
+from tctl._types import Case, Codes, Floats, Integers
 from tctl.errors import InputError
 
 # No leading zeros: 007 is a name, not the number 7. No bare exponent either: 1e5 may be a hash.
@@ -52,6 +52,14 @@ def outcome_key(value: object) -> str:
     """What a completion flag is compared by: "1", "0", another word in lower case, or "" for no flag."""
     key = label_key(value, "merge")
     return "" if key in MISSING_WORDS else _OUTCOMES.get(key, key)
+
+
+def column_names(argument: str, names: object) -> tuple[str, ...]:
+    """One column name or several, as a tuple."""
+    listed = tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
+    if not all(isinstance(name, str) for name in listed) or len(set(listed)) < len(listed):
+        raise InputError(f"{argument}= must be a list of different column names, not {names!r}.")
+    return listed
 
 
 def case_clash(column: str, one: str, other: str) -> InputError:
@@ -158,6 +166,11 @@ def rank_rows(columns: Sequence[Integers], sizes: Sequence[int], n_rows: int) ->
     example = np.empty(n_distinct, np.intp)
     example[ranks] = np.arange(n_rows)
     return ranks, example
+
+
+def sum_by(codes: Integers, weights: Floats, n_codes: int = 0) -> Floats:
+    """The total weight of each code."""
+    return np.bincount(codes, weights, n_codes).astype(np.float64, copy=False)
 
 
 def _rank(key: Integers, span: int) -> tuple[Codes, int]:

@@ -1,0 +1,89 @@
+"""The columns that a user asked for, and how they are found in a header."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tctl._types import Case
+from tctl.errors import InputError
+
+
+def header_key(name: object) -> str:
+    """What column names are compared by, so that "Call ID" finds call_id."""
+    return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", str(name)).strip().casefold())
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `read`. `optional` maps a role, such as "score", to its column's name."""
+
+    dialogue: str
+    state: tuple[str, ...]
+    action: tuple[str, ...]
+    optional: Mapping[str, str]
+    missing: tuple[float | str, ...]
+    case: Case
+
+    def __post_init__(self) -> None:
+        if not self.action:
+            raise InputError("action= must name at least one column.")
+        known_later = [("action", name) for name in self.action]
+        known_later += [
+            (role, name) for role, name in self.optional.items() if role in ("score", "completed")
+        ]
+        for role, name in known_later:
+            if header_key(name) in map(header_key, self.state):
+                remedy = "" if role == "action" else f", or pass {role}=None if it is not the {role} column"
+                raise InputError(
+                    f"{name!r} is the {role} column, which the system does not know before it acts. "
+                    f"Take it out of the state{remedy}."
+                )
+
+    @property
+    def required(self) -> dict[str, str]:
+        """The argument that named each column that must exist. A default optional name need not."""
+        named = {name: role for role, name in self.optional.items() if name != role}
+        named |= dict.fromkeys(self.state, "state") | dict.fromkeys(self.action, "action")
+        return {self.dialogue: "dialogue"} | named
+
+    def count_in(self, header: Sequence[object]) -> int:
+        """How many of the required columns a row holds."""
+        keys = set(map(header_key, header))
+        return sum(header_key(name) in keys for name in self.required)
+
+    def locate(self, header: Sequence[object], where: str) -> dict[str, int]:
+        """The position in `header` of each requested column that it holds."""
+        keys = [header_key(cell) for cell in header]
+        positions = {}
+        for name in (*self.required, *self.optional.values()):
+            matches = [i for i, cell in enumerate(header) if cell == name]
+            matches = matches or [i for i, key in enumerate(keys) if key == header_key(name)]
+            if len(matches) > 1:
+                raise InputError(f"{where}: {len(matches)} columns are called {name!r}. Rename all but one.")
+            if matches:
+                positions[name] = matches[0]
+            elif name in self.required:
+                names = [str(cell)[:60] for cell in header]
+                close = difflib.get_close_matches(name, names, 1)
+                role = self.required[name]
+                raise InputError(
+                    f"{where}: there is no column {name!r}. "
+                    + (f"Did you mean {close[0]!r}? " if close else "")
+                    + f"Name the right one with {role}= (--{role}). The columns are {names[:40]}."
+                )
+        return positions
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file or table, opened."""
+
+    #: Arrow arrays by requested column name, some thousands of rows at a time.
+    batches: Iterator[dict[str, Any]]
+    #: Where the data row with this index is, for a message: "calls.csv, line 12".
+    place: Callable[[int], str]
+    #: Semicolons separate the cells, so a comma in a number is a decimal mark.
+    decimal_comma: bool = False

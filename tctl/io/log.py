@@ -1,0 +1,71 @@
+"""`read`: which columns to load, and from where."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from tctl._labels import column_names
+from tctl._types import Case
+from tctl.corpus import Corpus
+from tctl.errors import InputError, one_of
+from tctl.io.columns import Request
+
+
+def read(
+    source: Any,
+    *,
+    state: Sequence[str],
+    dialogue: str = "dialogue",
+    action: str | Sequence[str] = "action",
+    score: str | None = "score",
+    completed: str | None = "completed",
+    turn: str | None = "turn",
+    group: str | None = "group",
+    reward: str | None = "reward",
+    propensity: str | None = "propensity",
+    pre: str | None = "pre",
+    post: str | None = "post",
+    missing: Iterable[float | str] = (),
+    case: Case = "error",
+    encoding: str = "utf-8",
+) -> Corpus:
+    """Load a log with one row per decision of the system.
+
+    `source` is a CSV, TSV, Parquet or JSON Lines file, a list or folder of such files, a pandas, polars or
+    Arrow table, a dict of columns, or a list of row dicts.
+
+    `state` names the columns that the system knew before it acted. The arguments from `dialogue` to `post`
+    name the other columns. Those from `score` on are optional: the default name may be absent, and None
+    ignores the column.
+
+    `missing` lists further values that mean "no score" or "no flag", such as -99. `case` says what two
+    labels that differ only in letter case are: an "error", one label ("merge") or two ("keep").
+    """
+    from tctl.io.assemble import assemble
+    from tctl.io.scan import scan
+    from tctl.io.sources import open_sources
+
+    one_of("case", case, ("error", "merge", "keep"))
+    optional = {
+        "score": score,
+        "completed": completed,
+        "turn": turn,
+        "group": group,
+        "reward": reward,
+        "propensity": propensity,
+        "pre": pre,
+        "post": post,
+    }
+    for role, name in {"dialogue": dialogue or 0, **optional}.items():
+        if name is not None and not isinstance(name, str):
+            raise InputError(f"{role}= must be the name of one column, not {name!r}.")
+    request = Request(
+        dialogue=dialogue,
+        state=column_names("state", state),
+        action=column_names("action", action),
+        optional={role: name for role, name in optional.items() if name is not None},
+        missing=tuple(missing)
+        if isinstance(missing, Iterable) and not isinstance(missing, str)
+        else (missing,),
+        case=case,
+    )
+    return assemble(scan(open_sources(source, request, encoding), request), request)
