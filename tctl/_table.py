@@ -1,0 +1,102 @@
+"""Tabular results, which print as text, show in a notebook, and convert to other libraries' frames."""
+
+import html
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+_ROWS_SHOWN = 40
+# Control characters, and the marks that reverse the direction of text.
+UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
+
+
+def printable(text: str) -> str:
+    """Text that cannot drive a terminal."""
+    return re.sub(UNPRINTABLE, lambda match: ascii(match[0])[1:-1], text)
+
+
+def cell_text(value: Any, digits: int = 4) -> str:
+    """A value as people should see it."""
+    if isinstance(value, float):
+        if math.isnan(value):
+            return "n/a"
+        return f"{round(value, digits) + 0.0:.{digits}f}" if abs(value) < 1e9 else f"{value:g}"
+    return "" if value is None else printable(str(value))
+
+
+class Table:
+    """Named columns of equal length. table["name"] is a column, table[0] a row, and iterating gives rows."""
+
+    def __init__(self, columns: Mapping[str, Sequence[Any] | NDArray[Any]]) -> None:
+        self._columns = dict(columns)
+
+    @classmethod
+    def by_label(cls, labels: Mapping[str, Any], **results: Sequence[Any] | NDArray[Any]) -> "Table":
+        """Columns of the user's labels, then results. A label column gives way if a result has its name."""
+        return cls({f"log.{name}" if name in results else name: labels[name] for name in labels} | results)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self._columns)
+
+    def __len__(self) -> int:
+        return len(next(iter(self._columns.values()), ()))
+
+    def __getitem__(self, key: str | int | slice) -> Any:
+        if isinstance(key, str):
+            return self._columns[key]
+        if isinstance(key, slice):
+            return Table({name: column[key] for name, column in self._columns.items()})
+        return next(iter(self[range(len(self))[key] :][:1]))
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        columns = self.to_dict()
+        return (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """A plain list per column."""
+        return {
+            name: column.tolist() if hasattr(column, "tolist") else list(column)
+            for name, column in self._columns.items()
+        }
+
+    def to_arrow(self) -> Any:
+        import pyarrow
+
+        return pyarrow.table(self._columns)
+
+    def to_pandas(self) -> Any:
+        return self.to_arrow().to_pandas()
+
+    def to_polars(self) -> Any:
+        import polars
+
+        return polars.from_arrow(self.to_arrow())
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+    def _shown(self) -> tuple[list[list[str]], str]:
+        rows = [self.columns, *(row.values() for row in self[:_ROWS_SHOWN])]
+        more = f"and {len(self) - _ROWS_SHOWN:,} more rows" if len(self) > _ROWS_SHOWN else ""
+        return [[cell_text(value) for value in row] for row in rows], more
+
+    def __repr__(self) -> str:
+        rows, more = self._shown()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join([*("  ".join(map(str.rjust, row, widths)) for row in rows), more]).rstrip()
+
+    def _repr_html_(self) -> str:
+        (header, *rows), more = self._shown()
+
+        def line(tag: str, cells: list[str]) -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+        # The classes keep a notebook from typesetting text between dollar signs.
+        return (
+            f'<table class="tex2jax_ignore mathjax_ignore"><thead>{line("th", header)}</thead>'
+            f"<tbody>{''.join(line('td', row) for row in rows)}</tbody></table>{more}"
+        )

@@ -1,0 +1,166 @@
+"""A model's states, final states and actions."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from tctl import _archive
+from tctl._labels import LabelRows, label_key, sum_by
+from tctl._types import Action, Codes, Floats, Integers, State
+from tctl.corpus import Corpus
+from tctl.errors import InputError
+from tctl.states.catalogue import Catalogue
+from tctl.states.rule import Rule
+from tctl.states.spec import States
+
+_MANY_NUMBERS = 100
+
+
+class Moves(NamedTuple):
+    """A corpus's transitions in a model's codes. `after` is a final state's code from `n_inner` on."""
+
+    state: Codes
+    action: Codes
+    after: Codes
+    n_inner: int
+
+
+@dataclass(frozen=True, eq=False)
+class Space:
+    """What `States` learnt from a training corpus."""
+
+    states: Catalogue
+    finals: Catalogue
+    actions: Catalogue
+
+    @classmethod
+    def learn(cls, spec: States | None, corpus: Corpus, visits: Floats) -> tuple[Self, Moves]:
+        """Learn from the visits to each transition. The moves of transitions with none are meaningless."""
+        spec = _checked(spec, corpus)
+        logged, n_inner = corpus.transitions, corpus.transitions.n_inner
+        as_state = sum_by(logged.state, visits, len(corpus.states))
+        as_final = sum_by(logged.next_state[n_inner:], visits[n_inner:], len(corpus.states))
+        as_action = sum_by(logged.action, visits, len(corpus.actions))
+        features = corpus.features if spec.features is None else spec.features
+        final = features if spec.final is None else spec.final
+
+        columns = _learn_columns(spec, corpus.states, dict.fromkeys([*features, *final]), as_state + as_final)
+        columns |= _learn_columns(spec, corpus.actions, corpus.actions.names, as_action)
+
+        def catalogue(names: Sequence[str], visits: Floats, min_count: int = 1) -> tuple[Catalogue, Codes]:
+            rules, codes = [columns[name][0] for name in names], [columns[name][1] for name in names]
+            return Catalogue.learn(rules, codes, visits, min_count)
+
+        states, state_code = catalogue(features, as_state, spec.min_count)
+        finals, final_code = catalogue(final, as_final)
+        actions, action_code = catalogue(corpus.actions.names, as_action)
+        after = np.concatenate(
+            [state_code[logged.next_state[:n_inner]], final_code[logged.next_state[n_inner:]]]
+        )
+        return cls(states, finals, actions), Moves(
+            state_code[logged.state], action_code[logged.action], after, n_inner
+        )
+
+    @cached_property
+    def features(self) -> tuple[str, ...]:
+        """Every state column that the model reads."""
+        return tuple(dict.fromkeys(self.states.names + self.finals.names))
+
+    def find_moves(self, corpus: Corpus) -> Moves:
+        logged, n_inner = corpus.transitions, corpus.transitions.n_inner
+        if len(corpus.actions.names) != len(self.actions.names):
+            raise InputError(f"Read the log with action={list(self.actions.names)}, as the model's was.")
+        in_order = () if set(corpus.actions.names) == set(self.actions.names) else corpus.actions.names
+        states = self.states.find_rows(
+            corpus.states, np.concatenate([logged.state, logged.next_state[:n_inner]])
+        )
+        finals = self.finals.find_rows(corpus.states, logged.next_state[n_inner:])
+        actions = self.actions.find_rows(corpus.actions, logged.action, in_order)
+        return Moves(states[: len(logged)], actions, np.concatenate([states[len(logged) :], finals]), n_inner)
+
+    def action_values(self, action: Any) -> State:
+        """A raw action as a dict by column: it may be a label, or for several columns a tuple or dict."""
+        names = self.actions.names
+        if isinstance(action, Mapping):
+            return action
+        parts = action if isinstance(action, (tuple, list)) else (action,)
+        if len(parts) != len(names):
+            raise InputError(f"An action must have one label for each of {list(names)}, not {action!r}.")
+        return dict(zip(names, parts, strict=True))
+
+    def find_action(self, action: Any) -> int:
+        return self.actions.find(self.action_values(action))
+
+    @cached_property
+    def action_labels(self) -> list[Action]:
+        columns = list(self.actions.decode(np.arange(len(self.actions))).values())
+        return list(columns[0] if len(columns) == 1 else zip(*columns, strict=True))
+
+    def notes(self, spec: States | None, corpus: Corpus) -> list[str]:
+        """Signs that the rules do not suit the log."""
+        notes = []
+        for name, rule in {rule.labels.name: rule for rule in self.states.rules + self.finals.rules}.items():
+            spellings = rule.labels.spellings
+            if len(spellings) >= _MANY_NUMBERS and all(map(_is_number, spellings[1 :: len(spellings) // 50])):
+                notes.append(
+                    f"The state column {name!r} has {len(spellings):,} different numbers, and each makes "
+                    "states of its own. If it is a quantity, cut it into bins: "
+                    f"States(bins={{{name!r}: 3}}), or --bins {name}=3."
+                )
+        logged = {labels.name: labels for labels in corpus.states.columns + corpus.actions.columns}
+        for name, merge in (spec.merge or {}).items() if spec else ():
+            if absent := [old for old in merge if logged[name].code(old) < 0]:
+                notes.append(f"merge names {absent}, which column {name!r} never holds. Check the spelling.")
+        return notes
+
+    def to_tree(self) -> _archive.Tree:
+        return {name: getattr(self, name).to_tree() for name in ("states", "finals", "actions")}
+
+    @classmethod
+    def from_tree(cls, tree: _archive.Tree) -> Self:
+        space = cls(*(Catalogue.from_tree(tree[name]) for name in ("states", "finals", "actions")))
+        _archive.require(
+            space.actions.rules and not space.actions.pooled and not space.finals.pooled, "actions"
+        )
+        return space
+
+
+def _is_number(text: str) -> bool:
+    return label_key(text).lstrip("-").replace(".", "", 1).isdecimal()
+
+
+def _checked(spec: States | None, corpus: Corpus) -> States:
+    if spec is None:
+        return _DEFAULT
+    if not isinstance(spec, States):
+        raise InputError(f"states= must be a tctl.States, such as States(features=[...]), not {spec!r}.")
+    for argument in ("features", "final", "bins", "merge"):
+        known = corpus.features
+        if argument in ("bins", "merge"):
+            known += corpus.actions.names
+        for name in getattr(spec, argument) or ():
+            if name not in known:
+                raise InputError(
+                    f"{argument} names the column {name!r}, but the log was read with "
+                    f"the columns {list(known)}. Correct the name, or add it to state= (--state)."
+                )
+    return spec
+
+
+def _learn_columns(
+    spec: States, logged: LabelRows, names: Sequence[str] | dict[str, None], visits: Floats
+) -> dict[str, tuple[Rule, Integers]]:
+    """Each column's rule, and its code for each of the log's rows."""
+    learnt = {}
+    for name in names:
+        labels, codes = logged.column(name)
+        merge, bins = (spec.merge or {}).get(name, {}), (spec.bins or {}).get(name)
+        rule, code_of_label = Rule.learn(labels, sum_by(codes, visits, len(labels)), merge, bins)
+        learnt[name] = rule, code_of_label[codes]
+    return learnt
+
+
+_DEFAULT = States()
