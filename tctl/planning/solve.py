@@ -26,7 +26,6 @@ from tctl.planning.arrays import CheckedMdp, checked_mdp, over_states
 
 # Up to here, solving a policy's equations costs less than a few sweeps steered from Python.
 FEW_STATES = 48
-# The first policy looks only one step ahead, and deserves few steps.
 FIRST_STEPS = 4
 # A model that needs more steps per policy, or more policies, than these mixes slowly.
 MOST_STEPS = 24
@@ -130,8 +129,6 @@ class _Search:
         """Solve a model whose every step discounts, and return the error bound."""
         mdp, planner = self.mdp, self.planner
         horizon = 1 / (1 - mdp.greatest_discount)
-        # The least and greatest total weight of all later steps.
-        self.near, self.far = mdp.least_discount / (1 - mdp.least_discount), mdp.greatest_discount * horizon
         if mdp.n_states <= FEW_STATES:
             self.n_iter, _ = planner.iterate_policy(0, self.max_iter)
             quick = False
@@ -212,7 +209,8 @@ class _Search:
 
     def extrapolate(self, low: float, high: float) -> tuple[float, float]:
         """After a sweep: what to add to every value, and how far from its limit that leaves any of them."""
-        near, far = self.near, self.far
+        least, greatest = self.mdp.least_discount, self.mdp.greatest_discount
+        near, far = least / (1 - least), greatest / (1 - greatest)
         below, above = low * (near if low > 0 else far), high * (far if high > 0 else near)
         if near < 0.9 * far:
             # Episodes end at different rates, so the states do not share their error.

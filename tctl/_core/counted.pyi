@@ -1,0 +1,6 @@
+from tctl._types import Floats, Offsets
+
+class Layout:
+    def __init__(self, graph: object) -> None: ...
+
+def greedy(layout: Layout, count: Floats, gamma: float, q: Floats) -> Offsets: ...

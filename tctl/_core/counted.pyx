@@ -1,0 +1,128 @@
+"""The MDP counted from a log, and the choice among its equally good actions."""
+
+from libc.math cimport INFINITY, fabs
+from libc.stdlib cimport calloc, free, malloc
+
+from .bellman cimport CONVERGED, OUT_OF_MEMORY, iterate_policy
+
+import numpy as np
+
+# Two values tie within this share of themselves, plus the solver's rounding of the largest value.
+cdef double TIE = 1e-9
+cdef double ROUNDING = 1e-12
+
+
+cdef class Layout:
+    """A `Graph`'s arrays as the kernels take them."""
+
+    def __init__(self, graph):
+        cdef const i64[::1] first_pair = graph.first_pair
+        cdef const i64[::1] first_successor = graph.first_successor
+        cdef const i32[::1] successor = graph.successor
+        cdef const i32[::1] ending_pair = graph.ending_pair
+        cdef const i32[::1] ending_final = graph.ending_final
+        self.owner = first_pair, first_successor, successor, ending_pair, ending_final
+        cdef const i32* successors = NULL
+        if successor.shape[0]:
+            successors = &successor[0]
+        self.edges = Edges(
+            first_pair.shape[0] - 1,
+            first_successor.shape[0] - 1,
+            successor.shape[0],
+            ending_pair.shape[0],
+            <i64>graph.n_finals,
+            &first_pair[0],
+            &first_successor[0],
+            successors,
+            &ending_pair[0],
+            &ending_final[0],
+        )
+
+
+cdef bint count_mdp(
+    const Edges* edges, const double* count, i64 stride, double gamma, Counted* out
+) noexcept nogil:
+    cdef i64 pair, edge
+    cdef double total, share
+    out.edges, out.gamma = edges, gamma
+    out.pair_count = <double*>calloc(2 * edges.n_pairs + edges.n_inner, sizeof(double))
+    if out.pair_count == NULL:
+        return False
+    out.ends = out.pair_count + edges.n_pairs
+    out.probability = out.ends + edges.n_pairs
+    for edge in range(edges.n_endings):
+        out.ends[edges.ending_pair[edge]] += count[(edges.n_inner + edge) * stride]
+    for pair in range(edges.n_pairs):
+        total = out.ends[pair]
+        for edge in range(edges.first_successor[pair], edges.first_successor[pair + 1]):
+            total += count[edge * stride]
+        out.pair_count[pair] = total
+        share = 1 / total if total > 0 else 0
+        out.ends[pair] *= share
+        for edge in range(edges.first_successor[pair], edges.first_successor[pair + 1]):
+            out.probability[edge] = count[edge * stride] * share
+    return True
+
+
+cdef void release(Counted* counted) noexcept nogil:
+    free(counted.pair_count)
+
+
+cdef bint keep_best(const Counted* counted, const double* q, double* kept, i64* policy) noexcept nogil:
+    """Strike from `kept` the pairs that do not tie for their state's best `q`, and choose the most logged
+    of the rest. Returns whether any state had a tie."""
+    cdef const Edges* edges = counted.edges
+    cdef i64 state, pair
+    cdef double best, largest = 0
+    cdef bint tied = False
+    for pair in range(edges.n_pairs):
+        if kept[pair] > -INFINITY:
+            largest = max(largest, fabs(q[pair]))
+    for state in range(edges.n_states):
+        best = -INFINITY
+        for pair in range(edges.first_pair[state], edges.first_pair[state + 1]):
+            if kept[pair] > -INFINITY:
+                best = max(best, q[pair])
+        policy[state] = -1
+        for pair in range(edges.first_pair[state], edges.first_pair[state + 1]):
+            if kept[pair] == -INFINITY or q[pair] < best - TIE * fabs(best) - ROUNDING * largest:
+                kept[pair] = -INFINITY
+                continue
+            tied |= policy[state] >= 0
+            if policy[state] < 0 or counted.pair_count[pair] > counted.pair_count[policy[state]]:
+                policy[state] = pair
+    return tied
+
+
+cdef Status choose_policy(const Counted* counted, const double* q, i64* policy) noexcept nogil:
+    cdef i64 pair, n_iter, n_pairs = counted.edges.n_pairs
+    # With a reward of 1 for ending, a pair's value is E[γ^T].
+    cdef double* reward = <double*>malloc((2 * n_pairs + counted.edges.n_states) * sizeof(double))
+    if reward == NULL:
+        return OUT_OF_MEMORY
+    cdef double* soonness = reward + n_pairs
+    cdef Mdp mdp = with_reward(counted, reward)
+    cdef Status status = CONVERGED
+    for pair in range(n_pairs):
+        reward[pair] = counted.gamma * counted.ends[pair] if counted.pair_count[pair] > 0 else -INFINITY
+    if keep_best(counted, q, reward, policy):
+        status = iterate_policy(&mdp, 0, 100 + n_pairs, policy, soonness + n_pairs, soonness, &n_iter)
+        if status != OUT_OF_MEMORY:
+            keep_best(counted, soonness, reward, policy)
+    free(reward)
+    return status
+
+
+def greedy(Layout layout, const double[::1] count, double gamma, const double[::1] q):
+    """Each state's best pair by `q`, with the ties broken."""
+    policy = np.empty(layout.edges.n_states, np.int64)
+    cdef i64[::1] chosen = policy
+    cdef Counted counted
+    cdef Status status = OUT_OF_MEMORY
+    with nogil:
+        if count_mdp(&layout.edges, &count[0], 1, gamma, &counted):
+            status = choose_policy(&counted, &q[0], &chosen[0])
+        release(&counted)
+    if status == OUT_OF_MEMORY:
+        raise MemoryError
+    return policy

@@ -1,0 +1,18 @@
+from .counted cimport Edges
+from .tally cimport Tally
+from .types cimport u8
+
+
+# What each way of ending a dialogue is worth. Outcome 0 is "no flag".
+cdef struct EndingValues:
+    double* final  # per final state, then one for a final state never seen
+    double* split  # per outcome of each of those
+    double* unflagged  # per ending edge: the value of taking it with no flag
+    u8* is_split  # per final state
+    u8* is_pooled
+    bint any_split
+    bint no_flag_is_outcome
+
+
+# Returns False when memory runs out.
+cdef bint value_endings(const Edges* edges, const Tally* tally, EndingValues* out) noexcept nogil

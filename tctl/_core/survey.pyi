@@ -1,0 +1,20 @@
+from typing import TypedDict
+
+from tctl._types import Floats, Offsets
+
+class Lengths(TypedDict):
+    median: int
+    cap: int
+    longest: int
+
+class Scores(TypedDict):
+    n_scored: int
+    lowest: float
+    highest: float
+    low_fence: float
+    low: float
+    high_fence: float
+    high: float
+
+def lengths(offsets: Offsets) -> Lengths: ...
+def scores(score: Floats, clip: bool) -> Scores: ...

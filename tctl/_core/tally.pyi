@@ -1,0 +1,27 @@
+from typing import TypedDict
+
+from tctl._core.survey import Lengths, Scores
+from tctl._types import Codes, Floats, Offsets, Steps
+
+class Scale(TypedDict):
+    lengths: Lengths
+    scores: Scores
+    gamma: float
+    floor: float
+    monte_carlo: bool
+
+def scale_for(
+    lengths: Lengths, scores: Scores, gamma: float, floor: float, monte_carlo: bool
+) -> tuple[Scale, Floats | None]: ...
+def count(
+    steps: Steps,
+    offsets: Offsets,
+    score: Floats,
+    outcome: Steps,
+    scale: Scale,
+    powers: Floats,
+    visits: Floats,
+    returns: Floats,
+    endings: Floats,
+) -> float: ...
+def add_rows(rows: Floats, target: Codes, out: Floats) -> None: ...

@@ -1,0 +1,58 @@
+"""Policies that take raw states and answer with the log's action labels."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tctl._table import Table
+from tctl._types import Action, Floats, Offsets, State
+from tctl.planning.graph import Graph
+from tctl.states.space import Space
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GreedyPolicy:
+    """In each state, the logged action with the highest Q, however rarely it was logged."""
+
+    space: Space
+    graph: Graph
+    #: A pair per state.
+    choice: Offsets
+    q: Floats
+    pair_count: Floats
+
+    def act(self, state: State, *, allowed: Iterable[Any] | None = None) -> Action | None:
+        """The best action, among those `allowed` if given. None means that the log has no advice."""
+        code = self.space.states.find(state)
+        if code < 0:
+            return None
+        pair = self.choice[code]
+        if allowed is not None:
+            actions = map(self.space.find_action, [allowed] if isinstance(allowed, str) else allowed)
+            pairs = sorted({self.graph.find_pair(code, action) for action in actions} - {-1})
+            if not pairs:
+                return None
+            if pair not in pairs:
+                pair = max(pairs, key=lambda pair: (self.q[pair], self.pair_count[pair]))
+        return self.space.action_labels[int(self.graph.pair_action[pair])]
+
+    def probabilities(self, state: State) -> dict[Action, float]:
+        """The probability of each action that the policy may take. It is empty where there is no advice."""
+        action = self.act(state)
+        return {} if action is None else {action: 1.0}
+
+    def table(self) -> Table:
+        """Each state's action, its visits, and how many of them took that action. Most visited first."""
+        visits = self.graph.by_state(self.pair_count).astype(np.int64)
+        states = np.argsort(-visits, kind="stable")
+        pairs = self.choice[states]
+        labels = self.space.states.decode(states) | self.space.actions.decode(self.graph.pair_action[pairs])
+        return Table.by_label(labels, visits=visits[states], taken=self.pair_count[pairs].astype(np.int64))
+
+    def __repr__(self) -> str:
+        return repr(self.table())
+
+    def _repr_html_(self) -> str:
+        return self.table()._repr_html_()

@@ -1,0 +1,149 @@
+"""What every reward model offers, whatever its method."""
+
+import dataclasses
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self
+
+from tctl import _archive
+from tctl._types import FilePath, Floats, State
+from tctl.corpus import Corpus, require_corpus
+from tctl.errors import InputError, NotFittedError, TctlWarning
+from tctl.planning.policy import GreedyPolicy
+from tctl.rewards.reward import Reward
+from tctl.states import States
+
+
+@dataclasses.dataclass(eq=False, repr=False, kw_only=True)
+class RewardModel(ABC):
+    """A method's fields are its parameters. They are checked by `fit`, as in scikit-learn."""
+
+    states: States | None = None
+    n_threads: int | None = None
+
+    name: ClassVar[str]
+
+    def __post_init__(self) -> None:
+        self._learnt: Any = None
+        #: What the last fit found that a user should know, in words.
+        self.notes: tuple[str, ...] = ()
+        self._layout: Mapping[str, Any] = {}
+
+    @abstractmethod
+    def _learn(self, corpus: Corpus) -> tuple[Reward, list[str]]:
+        """The reward and the notes."""
+
+    @abstractmethod
+    def _learnt_to_tree(self) -> _archive.Tree: ...
+
+    @abstractmethod
+    def _learnt_from_tree(self, tree: _archive.Tree) -> Reward: ...
+
+    @property
+    @abstractmethod
+    def greedy_policy(self) -> GreedyPolicy:
+        """The papers' policy: the best logged action in each state, however thin the evidence."""
+
+    @property
+    def _reward(self) -> Reward:
+        if self._learnt is None:
+            raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit(corpus) first.")
+        reward: Reward = self._learnt
+        return reward
+
+    def fit(self, corpus: Corpus, *, warn: bool = True) -> Self:
+        """Learn from a corpus. With `warn`, each of the resulting `notes` is also a `TctlWarning`."""
+        require_corpus(corpus)
+        reward, notes = self._learn(corpus)
+        self._learnt, self._layout = reward, corpus.layout
+        self.notes = (*reward.space.notes(self.states, corpus), *notes)
+        for note in self.notes if warn else ():
+            warnings.warn(note, TctlWarning, stacklevel=2)
+        return self
+
+    def predict(self, corpus: Corpus) -> Floats:
+        """An estimated score per dialogue: its return plus a constant. Reads neither scores nor flags."""
+        require_corpus(corpus)
+        scores = self._reward.returns(corpus, self.n_threads)
+        scores += self._reward.offset
+        return scores
+
+    def rewards(self, corpus: Corpus) -> Floats:
+        """A reward per decision, dialogue by dialogue. Dialogue i's start at corpus.offsets[i]."""
+        require_corpus(corpus)
+        return self._reward.rewards(corpus, self.n_threads)
+
+    def step_reward(
+        self, state: State, action: Any, next_state: State | None, *, first: bool, done: bool
+    ) -> float:
+        """The reward of one transition, for a live agent. States are dicts of raw values.
+
+        `first` marks a dialogue's first decision. With `done`, `next_state` is its final state.
+        """
+        reward = self._learnt
+        try:
+            key = reward.key_of(state), action, reward.key_of(next_state), first, done
+            known: float | None = reward.remembered.get(key)
+        except (AttributeError, LookupError, TypeError):
+            return self._reward.step(state, action, next_state, first, done)
+        if known is None:
+            known = reward.step(state, action, next_state, first, done)
+            reward.remember(key, known)
+        return known
+
+    def unseen_share(self, corpus: Corpus) -> float:
+        """The share of a corpus's decisions whose state or action the training data never held."""
+        require_corpus(corpus)
+        moves = self._reward.space.find_moves(corpus)
+        return float(((moves.state < 0) | (moves.action < 0))[corpus.steps].mean())
+
+    @property
+    def discount(self) -> float:
+        """The γ that the fitted rewards are to be discounted by."""
+        return self._reward.gamma
+
+    @property
+    def read_options(self) -> dict[str, Any]:
+        """The arguments with which `tctl.read` loads another log like the one this model was fitted on."""
+        space = self._reward.space
+        columns = {"state": list(space.features), "action": list(space.actions.names)}
+        return {"dialogue": "dialogue", "turn": "turn", **columns, **self._layout}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters for the next `fit`."""
+        if unknown := sorted(params.keys() - self.get_params().keys()):
+            raise InputError(
+                f"{type(self).__name__} has no parameter {unknown[0]!r}, only {[*self.get_params()]}."
+            )
+        vars(self).update(params)
+        return self
+
+    def clone(self) -> Self:
+        """An unfitted model with the same parameters."""
+        return dataclasses.replace(self)
+
+    def __repr__(self) -> str:
+        defaults = type(self)().get_params()
+        changed = (
+            f"{name}={value!r}" for name, value in self.get_params().items() if value != defaults[name]
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def save(self, path: FilePath) -> None:
+        """Write one file that `tctl.load` opens. An existing file is replaced only by a complete one."""
+        params = self.get_params() | {"states": self.states and vars(self.states)}
+        tree = {"method": self.name, "params": params, "notes": self.notes, "layout": dict(self._layout)}
+        _archive.write(path, tree | {"learnt": self._learnt_to_tree()})
+
+    @classmethod
+    def from_tree(cls, tree: _archive.Tree) -> Self:
+        states = tree["params"]["states"]
+        model = cls(**tree["params"] | {"states": None if states is None else States(**states)})
+        model._learnt = model._learnt_from_tree(tree["learnt"])
+        model.notes, model._layout = _archive.texts(tree, "notes"), dict(tree["layout"])
+        _archive.require(model._layout.keys() <= {"dialogue", "turn", "case"}, "layout")
+        return model

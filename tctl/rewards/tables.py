@@ -1,0 +1,123 @@
+"""What a tabular fit learns, as arrays by code, and their form in a model file."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tctl import _archive
+from tctl._types import Flags, Floats, Offsets
+from tctl.errors import finite_number
+from tctl.planning.graph import Graph
+from tctl.states.space import Space
+
+
+@dataclass(frozen=True, eq=False)
+class Shaped:
+    """Reward shaping's result on one state space."""
+
+    #: P̂ per state, then for a state never seen.
+    value: Floats
+    #: Per pair, its value under the shaped reward.
+    q: Floats
+    #: A pair per state.
+    policy: Offsets
+    n_iter: int
+    #: What makes the mean prediction of the scored training dialogues their mean score.
+    offset: float
+
+    @classmethod
+    def from_tree(cls, tree: _archive.Tree, graph: Graph) -> Self:
+        policy = _archive.array(tree, "policy", np.int64, graph.n_states, below=graph.n_pairs)
+        _archive.require(np.array_equal(graph.pair_state[policy], np.arange(graph.n_states)), "policy")
+        return cls(
+            _archive.array(tree, "value", np.float64, graph.n_states + 1),
+            _archive.array(tree, "q", np.float64, graph.n_pairs),
+            policy,
+            int(tree["n_iter"]),
+            finite_number("offset", tree["offset"]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """TCTL's state space, in which final states are split by task completion. Outcome 0 is "no flag"."""
+
+    shaped: Shaped
+    outcomes: tuple[str, ...]
+    #: P̂ by final state (then one never seen) and outcome.
+    value: Floats
+    is_split: Flags
+    #: Per ending edge, the value of taking it with no flag.
+    unflagged_value: Floats
+    #: Training dialogues by ending edge and outcome.
+    dialogues: Floats
+    no_flag_is_outcome: bool
+    #: The constant that `predict` adds to the return of R_f.
+    corrected_offset: float
+
+    @classmethod
+    def from_tree(cls, tree: _archive.Tree, graph: Graph) -> Self:
+        outcomes, n_endings = _archive.texts(tree, "outcomes"), len(graph.ending_pair)
+        _archive.require(outcomes[0] == "", "outcomes")
+        return cls(
+            Shaped.from_tree(tree["shaped"], graph),
+            outcomes,
+            _archive.array(tree, "value", np.float64, graph.n_finals + 1, len(outcomes)),
+            _archive.array(tree, "is_split", np.bool_, graph.n_finals),
+            _archive.array(tree, "unflagged_value", np.float64, n_endings),
+            _archive.array(tree, "dialogues", np.float64, n_endings, len(outcomes), below=2**53),
+            bool(tree["no_flag_is_outcome"]),
+            finite_number("corrected_offset", tree["corrected_offset"]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    space: Space
+    graph: Graph
+    edge_count: Floats
+    gamma: float
+    floor: float
+    #: P̂ per final state, then for one never seen.
+    final_value: Floats
+    is_pooled: Flags
+    shaped: Shaped
+    split: Split | None
+    converged: bool
+
+    @cached_property
+    def pair_count(self) -> Floats:
+        return self.graph.by_pair(self.edge_count)
+
+    def to_tree(self) -> _archive.Tree:
+        return {
+            "space": self.space.to_tree(),
+            "graph": self.graph.to_tree(),
+            "edge_count": self.edge_count,
+            "gamma": self.gamma,
+            "floor": self.floor,
+            "final_value": self.final_value,
+            "is_pooled": self.is_pooled,
+            "shaped": vars(self.shaped),
+            "split": self.split and vars(self.split) | {"shaped": vars(self.split.shaped)},
+            "converged": self.converged,
+        }
+
+    @classmethod
+    def from_tree(cls, tree: _archive.Tree, *, split: bool) -> Self:
+        space = Space.from_tree(tree["space"])
+        graph = Graph.from_tree(tree["graph"], space)
+        return cls(
+            space,
+            graph,
+            _archive.array(tree, "edge_count", np.float64, graph.n_edges, below=2**53),
+            finite_number("gamma", tree["gamma"], least=0, most=1),
+            finite_number("floor", tree["floor"]),
+            _archive.array(tree, "final_value", np.float64, graph.n_finals + 1),
+            _archive.array(tree, "is_pooled", np.bool_, graph.n_finals),
+            Shaped.from_tree(tree["shaped"], graph),
+            Split.from_tree(tree["split"], graph) if split else None,
+            bool(tree["converged"]),
+        )

@@ -1,0 +1,135 @@
+"""One pass over a corpus, on every core, after which a tabular fit no longer needs the log."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tctl import _parallel
+from tctl._core import survey
+from tctl._core import tally as kernel
+from tctl._types import Codes, Floats
+from tctl.corpus import Corpus
+from tctl.errors import InputError
+from tctl.planning.graph import Graph, sum_rows
+
+# The last axis of `Tally.endings`, in the order of the kernel's struct.
+DIALOGUES, SCORED, GAIN, WEIGHT, DISCOUNT = range(5)
+_DECISIONS_PER_PIECE = 1 << 20
+_DIALOGUES_TO_SHARE_SURVEY = 400_000
+
+
+def survey_scores(corpus: Corpus, clip_outliers: bool) -> survey.Scores:
+    """The range of the scores and their outlier fences. Refuses scores that nothing can be learnt from."""
+    scores = survey.scores(corpus.score, clip_outliers)
+    if not scores["n_scored"]:
+        raise InputError(
+            "No dialogue has a score, so there is nothing to learn from. Add a 'score' column, or name the "
+            "column that holds the scores with score= (--score)."
+        )
+    if scores["lowest"] == scores["highest"]:
+        raise InputError(
+            f"Every scored dialogue has the score {scores['lowest']:g}, so nothing tells better from worse. "
+            "Add dialogues with other scores, or name the right column with score= (--score)."
+        )
+    return scores
+
+
+def outlier_notes(corpus: Corpus, scores: survey.Scores) -> list[str]:
+    if math.isinf(scores["low_fence"]):
+        return []
+    outliers = np.flatnonzero((corpus.score < scores["low_fence"]) | (corpus.score > scores["high_fence"]))
+    if not len(outliers):
+        return []
+    named = zip(corpus.ids_of(outliers[:5]), corpus.score[outliers[:5]], strict=True)
+    listed = ", ".join(f"dialogue {name!r} ({score:g})" for name, score in named)
+    more = f" and {len(outliers) - 5:,} more" if len(outliers) > 5 else ""
+    return [
+        f"Scores far outside the rest were clipped to {scores['low']:g} or {scores['high']:g}: "
+        f"{listed}{more}. If they stand for 'no score', read the log with missing= (--missing). To keep "
+        "them, use clip_outliers=False (--keep-outliers)."
+    ]
+
+
+@dataclass(frozen=True)
+class Tally:
+    """The kernel's sums, by a corpus's transitions or by a graph's edges."""
+
+    scale: kernel.Scale
+    visits: Floats
+    returns: Floats
+    endings: Floats
+    mean_score: float
+
+    @classmethod
+    def of(
+        cls,
+        corpus: Corpus,
+        *,
+        gamma: float = math.nan,
+        floor: float = math.nan,
+        monte_carlo: bool = False,
+        clip_outliers: bool = True,
+        n_threads: int | None = None,
+    ) -> Self:
+        """NaN asks for the default γ or floor."""
+
+        def look(at_scores: int) -> Any:
+            return survey_scores(corpus, clip_outliers) if at_scores else survey.lengths(corpus.offsets)
+
+        lengths, scores = _parallel.run(look, 2, n_threads if len(corpus) > _DIALOGUES_TO_SHARE_SURVEY else 1)
+        scale, powers = kernel.scale_for(lengths, scores, gamma, floor, monte_carlo)
+        if powers is None:
+            remedy = ', or use evaluation="model"' if monte_carlo else ""
+            raise InputError(
+                f"With gamma={scale['gamma']:g}, γ^(−t) overflows on dialogues of "
+                f"{lengths['longest'] if monte_carlo else lengths['cap']:,} turns. Raise gamma{remedy}."
+            )
+
+        n_transitions = len(corpus.transitions)
+        shapes = (
+            (n_transitions, 2),
+            (n_transitions if monte_carlo else 1, 2),
+            (n_transitions - corpus.transitions.n_inner, len(corpus.outcomes), 5),
+        )
+        # Each piece has tables of its own, so it must hold many more decisions than they have entries.
+        per_piece = max(_DECISIONS_PER_PIECE, 2 * sum(map(math.prod, shapes)))
+        parts = _parallel.pieces(len(corpus), min(64, 2 * round(corpus.n_decisions / per_piece / 2)))
+
+        def count(index: int) -> list[Any]:
+            part, tables = parts[index], [np.zeros(shape) for shape in shapes]
+            offsets = corpus.offsets[part.start : part.stop + 1]
+            gain = kernel.count(
+                corpus.steps, offsets, corpus.score[part], corpus.outcome[part], scale, powers, *tables
+            )
+            return [gain, *tables]
+
+        totals, *others = _parallel.run(count, len(parts), n_threads)
+        for other in others:
+            for i, addend in enumerate(other):
+                totals[i] += addend
+        gain, visits, returns, endings = totals
+        return cls(scale, visits, returns, endings, scale["floor"] + gain / scores["n_scored"])
+
+    @property
+    def counts(self) -> Floats:
+        return self.visits[:, 0]
+
+    @property
+    def discounted(self) -> Floats:
+        """Σ γ^t over the visits in scored dialogues."""
+        return self.visits[:, 1]
+
+    def by_edge(self, graph: Graph, edge_of_transition: Codes) -> Self:
+        monte_carlo = self.scale["monte_carlo"]
+        ending_of_transition = edge_of_transition[-len(self.endings) :] - graph.n_inner
+        return type(self)(
+            self.scale,
+            sum_rows(self.visits, edge_of_transition, graph.n_edges),
+            sum_rows(self.returns, edge_of_transition, graph.n_edges) if monte_carlo else self.returns,
+            sum_rows(self.endings, ending_of_transition, graph.n_edges - graph.n_inner),
+            self.mean_score,
+        )
