@@ -1,25 +1,57 @@
 """Per-turn rewards, policies and state features from logs of scored conversations."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from tctl import simulate
+from tctl._table import Table
 from tctl._version import __version__
 from tctl.corpus import Corpus
 from tctl.errors import InputError, NotFittedError, TctlWarning
-from tctl.planning.linear_q import LinearQ
-from tctl.planning.lspi import lspi, lstdq
+from tctl.io import read
+from tctl.io.export import log_table
 from tctl.planning.returns import discounted_returns
 from tctl.planning.solve import Solution, solve
+from tctl.rewards import TCTL, RewardShaping, load
+from tctl.states import States
+from tctl.studies.validation import cross_validate
+
+if TYPE_CHECKING:
+    from tctl.planning.linear_q import LinearQ
+    from tctl.planning.lspi import lspi, lstdq
+else:
+    # These load SciPy's BLAS, which takes longer than all the rest of the import.
+    _ON_FIRST_USE = {"LinearQ": "planning.linear_q", "lspi": "planning.lspi", "lstdq": "planning.lspi"}
+
+    def __getattr__(name: str) -> object:
+        if name not in _ON_FIRST_USE:
+            raise AttributeError(f"module 'tctl' has no attribute {name!r}")
+        globals()[name] = getattr(importlib.import_module(f"tctl.{_ON_FIRST_USE[name]}"), name)
+        return globals()[name]
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
+    "TCTL",
     "Corpus",
     "InputError",
     "LinearQ",
     "NotFittedError",
+    "RewardShaping",
     "Solution",
+    "States",
+    "Table",
     "TctlWarning",
     "__version__",
+    "cross_validate",
     "discounted_returns",
+    "load",
+    "log_table",
     "lspi",
     "lstdq",
+    "read",
     "simulate",
     "solve",
 ]

@@ -1,0 +1,5 @@
+import sys
+
+from tctl.cli import main
+
+sys.exit(main())

@@ -1,0 +1,65 @@
+"""Simulate restaurant calls, learn rewards from them, and show the policy and its true score."""
+
+from argparse import ArgumentParser, Namespace
+
+import numpy as np
+
+from tctl._table import Table
+from tctl.cli import output
+from tctl.rewards import TCTL
+from tctl.simulate import best_policy, restaurant, true_score
+from tctl.states import States
+from tctl.studies.ranks import spearman
+from tctl.studies.validation import length_spearman
+
+_N_TRAIN, _N_TEST = 1300, 1000
+_STATES_SHOWN = 10
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def run(args: Namespace) -> None:
+    calls = restaurant(_N_TRAIN + _N_TEST, seed=args.seed, n_threads=args.threads)
+    train, test = calls.take(np.arange(_N_TRAIN)), calls.take(np.arange(_N_TRAIN, len(calls)))
+    shown = TCTL().fit(train, warn=False)
+    hidden = TCTL(states=States(final=[])).fit(train, warn=False)
+
+    def correlations(model: TCTL) -> list[float]:
+        learnt = [
+            spearman(reward.predict(test), test.score) for reward in (model.shaping, model, model.aware)
+        ]
+        return [length_spearman(train, test), *learnt]
+
+    rankings = Table(
+        {
+            "ranked by": ["length alone", "reward shaping", "TCTL", "completion-aware (offline only)"],
+            "final slots shown": correlations(shown),
+            "final slots hidden": correlations(hidden),
+        }
+    )
+    policies = {
+        "uniform (logged)": None,
+        "reward shaping": hidden.shaping.greedy_policy,
+        "TCTL": hidden.greedy_policy,
+        "best found by search": best_policy(),
+    }
+    scores = np.array([true_score(policy) for policy in policies.values()])
+    closed = (scores - scores[0]) / (scores[-1] - scores[0])
+    truth = Table({"policy": list(policies), "true score": scores, "share of gap closed": closed})
+    policy = hidden.greedy_policy.table()
+
+    if args.json:
+        output.print_json({"spearman": rankings, "policy": policy, "true_scores": truth})
+        return
+    output.say(f"A bot asked {_N_TRAIN:,} simulated callers for food, area and price, acting at random.")
+    output.say("Each call has a score, and a flag that says whether every slot was heard right.")
+    output.show(f"Spearman correlation with the scores of {_N_TEST:,} held-out calls:", rankings)
+    output.show(
+        f"TCTL's policy when the final state hides the slots, in the {_STATES_SHOWN} commonest states:",
+        policy[:_STATES_SHOWN],
+    )
+    output.show("What each policy really scores, computed from the simulator:", truth)
+    output.say()
+    output.say("Next: tctl fit YOUR_LOG.csv --state a,b,c -o reward.tctl")

@@ -1,0 +1,63 @@
+"""A corpus as rows again."""
+
+from typing import Any
+
+import numpy as np
+
+from tctl._labels import LabelRows
+from tctl._table import Table
+from tctl._types import Floats, Integers
+from tctl.corpus import Corpus, require_corpus
+
+
+def log_table(corpus: Corpus) -> Table:
+    """The corpus in the log format: a row per decision, and a last row with each dialogue's final state."""
+    import pyarrow as pa
+
+    require_corpus(corpus)
+    moves, ends = corpus.transitions, corpus.offsets[1:]
+    dialogue = np.repeat(np.arange(len(corpus)), corpus.lengths + 1)
+    state = np.insert(moves.state[corpus.steps], ends, moves.next_state[corpus.steps[ends - 1]])
+    action = np.insert(moves.action[corpus.steps], ends, -1)
+    columns = {"dialogue": _text(corpus.id_column, dialogue)}
+    columns["turn"] = np.insert(corpus.turns, ends, corpus.turns[ends - 1] + 1)
+    if corpus.group is not None:
+        columns["group"] = _text(corpus.groups, corpus.group[dialogue])
+    columns |= _labels(corpus.states, state) | _labels(corpus.actions, action)
+    for name in ("reward", "propensity"):
+        if (values := getattr(corpus, name)) is not None:
+            columns[name] = pa.array(np.insert(values.astype(float), ends, np.nan), from_pandas=True)
+    for name in ("score", "pre", "post"):
+        if (values := getattr(corpus, name)) is not None:
+            columns[name] = pa.array(values[dialogue], from_pandas=True)
+    if len(corpus.outcomes) > 1:
+        columns["completed"] = pa.array(corpus.outcomes).take(corpus.outcome[dialogue])
+    return Table(columns)
+
+
+def dialogue_table(corpus: Corpus, **results: Floats) -> Table:
+    """Results per dialogue, beside their ids."""
+    return Table.by_label({"dialogue": _text(corpus.id_column, np.arange(len(corpus)))}, **results)
+
+
+def decision_table(corpus: Corpus, **results: Floats) -> Table:
+    """Results per decision, beside what joins them back to the log."""
+    dialogue = _text(corpus.id_column, np.repeat(np.arange(len(corpus)), corpus.lengths))
+    actions = _labels(corpus.actions, corpus.transitions.action[corpus.steps])
+    return Table.by_label({"dialogue": dialogue, "turn": corpus.turns, **actions}, **results)
+
+
+def _text(names: Any, positions: Integers) -> Any:
+    import pyarrow as pa
+
+    return pa.array(positions if names is None else names.take(positions)).cast(pa.string())
+
+
+def _labels(table: LabelRows, rows: Integers) -> dict[str, Any]:
+    """Each column's labels in some rows, with null for row -1."""
+    import pyarrow as pa
+
+    return {
+        labels.name: pa.array(labels.spellings).take(pa.array(table.codes[rows, i], mask=rows < 0))
+        for i, labels in enumerate(table.columns)
+    }
