@@ -45,9 +45,10 @@ def race(benchmark, request):
     """
 
     def run(ours, peer, agree, *, peer_name, target=None, rounds=9, calls=1):
-        agree(ours(), peer())
         if benchmark.disabled:
+            agree(benchmark(ours), peer())
             return
+        agree(ours(), peer())
         our_times, peer_times = [], []
         benchmark.pedantic(
             lambda: our_times.append(seconds(ours, calls)),

@@ -55,7 +55,7 @@ def test_solve_14_states(race):
 
 
 def test_solve_250_states(race):
-    race_quantecon(race, *random_mdp(250, 10, 8), 0.95, steps=6, target=5, calls=50)
+    race_quantecon(race, *random_mdp(250, 10, 8), 0.95, steps=4, target=5, calls=50)
 
 
 def test_solve_10_000_random_states(race, size):
@@ -71,7 +71,7 @@ def test_solve_slow_mixing_chain(race, size):
 
 
 def test_solve_grid_world(race, size):
-    race_quantecon(race, *grid_world(size(100, 10)), 0.99, steps=3)
+    race_quantecon(race, *grid_world(size(100, 10)), 0.99, steps=10)
 
 
 def test_solve_500_actions(race, size):

@@ -1,0 +1,102 @@
+"""Fitting and using the tabular rewards, beside vectorised NumPy."""
+
+from itertools import pairwise
+from operator import itemgetter
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import tctl
+from tests import baseline
+
+DIALOGUES_IN_10M_DECISIONS = round(1e7 / tctl.simulate.restaurant(100_000).lengths.mean())
+
+
+def same_predictions(corpus, logs):
+    def agree(ours, theirs):
+        model, constant = theirs
+        assert_allclose(ours.predict(corpus), model.tctl_return(logs) + constant, atol=1e-8)
+
+    return agree
+
+
+@pytest.mark.parametrize(
+    ("n", "target"),
+    [
+        pytest.param(DIALOGUES_IN_10M_DECISIONS, 15, id="10M_decisions"),
+        pytest.param(1300, None, id="1300_dialogues"),
+    ],
+)
+def test_fit_tctl(race, size, n, target):
+    corpus = tctl.simulate.restaurant(size(n, 1300))
+    logs = baseline.from_corpus(corpus)
+    race(
+        lambda: tctl.TCTL().fit(corpus, warn=False),
+        lambda: baseline.fit(logs),
+        same_predictions(corpus, logs),
+        peer_name="NumPy",
+        target=target,
+        calls=1 if target else 20,
+    )
+
+
+def test_fit_tctl_literal_10M_decisions(race, size):
+    # Positive scores: with negative ones and no floor, the best policies never end and all tie.
+    corpus = tctl.simulate.restaurant(size(DIALOGUES_IN_10M_DECISIONS, 5000))
+    corpus = corpus.with_scores(corpus.score + 11)
+    logs = baseline.from_corpus(corpus)
+
+    def peer():
+        model = baseline.Tctl(logs, floor=0, monte_carlo=True)
+        return model, logs.score.mean() - model.tctl_return(logs).mean()
+
+    race(
+        lambda: tctl.TCTL(evaluation="monte_carlo", floor=0).fit(corpus, warn=False),
+        peer,
+        same_predictions(corpus, logs),
+        peer_name="NumPy",
+        target=10,
+    )
+
+
+def test_predict_10M_decisions(race, size):
+    corpus = tctl.simulate.restaurant(size(DIALOGUES_IN_10M_DECISIONS, 1300))
+    logs = baseline.from_corpus(corpus)
+    ours, (theirs, constant) = tctl.TCTL().fit(corpus, warn=False), baseline.fit(logs)
+    race(
+        lambda: ours.predict(corpus),
+        lambda: theirs.tctl_return(logs) + constant,
+        lambda one, other: assert_allclose(one, other, atol=1e-8),
+        peer_name="NumPy",
+    )
+
+
+def test_step_reward_1000_calls(race):
+    model = tctl.TCTL().fit(tctl.simulate.restaurant(1300), warn=False)
+    live = tctl.simulate.restaurant(200, seed=1)
+    rows, key = list(tctl.log_table(live)), itemgetter(*live.features)
+    steps = [
+        (row, row["action"], after, row["turn"] == 0, after["action"] is None)
+        for row, after in pairwise(rows)
+        if row["action"]
+    ][:1000]
+    table = {
+        (key(s), a, key(after), *flags): r
+        for (s, a, after, *flags), r in zip(steps, model.rewards(live), strict=False)
+    }
+
+    def look_up(state, action, next_state, *, first, done):
+        return table[key(state), action, key(next_state), first, done]
+
+    def each(reward):
+        return lambda: [reward(s, a, after, first=first, done=done) for s, a, after, first, done in steps]
+
+    race(
+        each(model.step_reward),
+        each(look_up),
+        np.testing.assert_array_equal,
+        peer_name="a dict",
+        target=1 / 5,
+        calls=10,
+    )

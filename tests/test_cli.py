@@ -1,0 +1,167 @@
+"""The command line, as a user or a script meets it."""
+
+import csv
+import io
+import json
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from pyarrow import parquet
+
+import tctl
+from tests.logs import DSTC2_STATE, SIX_DIALOGUES
+
+STATE = "--state food,area,price"
+
+
+@pytest.fixture
+def calls(run):
+    run("simulate -n 300 -o calls.csv")
+    run(f"fit calls.csv {STATE} --method tctl -o reward.tctl")
+    return tctl.read("calls.csv", state=["food", "area", "price"])
+
+
+def table(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_demo(run):
+    text = run("demo").out
+    assert all(part in text for part in ("held-out", "confirmed", "true score"))
+    scores = {row["policy"]: row["true score"] for row in json.loads(run("demo --json").out)["true_scores"]}
+    assert (
+        scores["reward shaping"]
+        < scores["uniform (logged)"]
+        < scores["TCTL"]
+        <= scores["best found by search"]
+    )
+
+
+def test_fit_and_score_give_the_librarys_numbers(run, calls):
+    model = tctl.TCTL().fit(tctl.simulate.restaurant(300), warn=False)
+    scores = table(run("score reward.tctl calls.csv").out)
+    assert [row["dialogue"] for row in scores] == calls.ids
+    assert [float(row["predicted"]) for row in scores] == pytest.approx(model.predict(calls), abs=1e-12)
+    turns = json.loads(run("score reward.tctl calls.csv --turns --json").out)
+    assert [row["reward"] for row in turns] == pytest.approx(model.rewards(calls), abs=1e-12)
+    logged = [(row["dialogue"], row["turn"], row["action"]) for row in tctl.log_table(calls) if row["action"]]
+    assert [(row["dialogue"], row["turn"], row["action"]) for row in turns] == logged
+
+
+def test_fit_shows_its_held_out_correlation_beside_length(run, calls):
+    expected = tctl.cross_validate(tctl.RewardShaping(gamma=0.9, states=tctl.States(final=[])), calls)
+    command = f"fit calls.csv {STATE} --method shaping --gamma 0.9 --final ''"
+    summary = json.loads(run(command + " --json").out)
+    assert (summary["spearman"], summary["length_spearman"]) == (expected.spearman, expected.length_spearman)
+    text = run(command).out
+    assert all(part in text for part in (f"{expected.spearman:.3f}", "length alone", "no better than"))
+
+
+def test_fit_on_a_tiny_log_says_that_it_is_unchecked(run):
+    Path("six.csv").write_bytes(SIX_DIALOGUES.read_bytes())
+    result = run("fit six.csv --state slot --method tctl --completed ''")
+    assert "too few" in result.out
+    assert "no completion flags" in result.err
+
+
+def test_fit_and_score_dstc2(run, real_logs):
+    log = shlex.quote(str(real_logs / "dstc2-train.csv"))
+    summary = json.loads(run(f"fit {log} --state {','.join(DSTC2_STATE)} --method tctl -o m.tctl --json").out)
+    assert summary["length_spearman"] == pytest.approx(0.47, abs=0.02)
+    assert len(table(run(f"score m.tctl {log}").out)) == 1612
+
+
+def test_a_model_remembers_its_columns_and_rules(run):
+    Path("log.csv").write_text("id,n,level,act,stars\na,5,1,x,1\na,7,2,y,1\nb,1,9,z,4\n")
+    Path("new.csv").write_text("id,n,level,act,stars,score\nc,3,8,y,junk,junk\n")
+    run(
+        "fit log.csv --method tctl --dialogue id --turn n --action act --score stars --state level "
+        "--bins level=5, --merge act:x,y=xy -o m.tctl"
+    )
+    assert (
+        repr(tctl.load("m.tctl").states)
+        == "States(bins={'level': (5.0,)}, merge={'act': {'x': 'xy', 'y': 'xy'}})"
+    )
+    (row,) = table(run("score m.tctl new.csv --turns").out)
+    assert (row["dialogue"], row["turn"], row["act"], float(row["reward"])) == (
+        "c",
+        "3",
+        "y",
+        pytest.approx(3),
+    )
+
+
+def test_score_mentions_states_that_the_model_never_saw(run, calls):
+    Path("new.csv").write_text("dialogue,food,area,price,action\n1,0,0,0,greet\n")
+    assert "100% of the decisions" in run("score reward.tctl new.csv").err
+
+
+def test_ids_stay_text_in_csv_and_exact_elsewhere(run, calls):
+    ids = ["=1+1", "@x", "-3", "+a", "\x1b[2J", 'a,"b"', "line\nbreak"]
+    rows = [
+        {"dialogue": i, "food": "empty", "area": "empty", "price": "empty", "action": "close"} for i in ids
+    ]
+    Path("odd.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    written = [row["dialogue"] for row in table(run("score reward.tctl odd.jsonl").out)]
+    assert written == ["'=1+1", "'@x", "-3", "'+a", "\\x1b[2J", 'a,"b"', "line\\nbreak"]
+    run("score reward.tctl odd.jsonl -o out.parquet")
+    assert parquet.read_table("out.parquet")["dialogue"].to_pylist() == ids
+    assert [row["dialogue"] for row in json.loads(run("score reward.tctl odd.jsonl --json").out)] == ids
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.tsv", "log.jsonl", "log.parquet"])
+def test_simulate_writes_a_log_that_reads_back(run, calls, name):
+    run(f"simulate -n 20 --seed 4 --policy reward.tctl --epsilon 0.2 --user confuse=0.4 -o {name}")
+    user, policy = tctl.simulate.RestaurantUser(confuse=0.4), tctl.load("reward.tctl").greedy_policy
+    expected = tctl.simulate.restaurant(20, seed=4, policy=policy, epsilon=0.2, user=user)
+    assert (
+        tctl.log_table(tctl.read(name, state=expected.features)).to_dict()
+        == tctl.log_table(expected).to_dict()
+    )
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("", "COMMAND"),
+        ("fit calls.csv -o reward.tctl", "--state"),
+        ("fit calls.csv --state fod -o reward.tctl", "Did you mean 'food'?"),
+        (f"fit calls.csv {STATE} --method tctl --gamma 2 -o reward.tctl", "gamma"),
+        (f"fit calls.csv {STATE} --score '' -o reward.tctl", "No dialogue has a score"),
+        (f"fit calls.csv {STATE} --bins food -o reward.tctl", "--bins"),
+        (f"fit calls.csv {STATE} --seed -1 -o reward.tctl", "seed"),
+        (f"fit calls.csv {STATE} -o ./calls.csv", "also an input"),
+        (f"fit calls.csv {STATE} -o nowhere/reward.tctl", "folder does not exist"),
+        ("score calls.csv reward.tctl", "not a tctl model"),
+        ("score reward.tctl absent.csv -o calls.csv", "no such file"),
+        ("score reward.tctl calls.csv -o reward.tctl", "also an input"),
+        ("score reward.tctl calls.csv -o out.xlsx", "cannot write .xlsx"),
+        ("simulate -n 0 -o calls.csv", "at least 1"),
+        ("simulate --user confuse=2 -o calls.csv", "between 0 and 1"),
+        ("simulate --user mood=1", "--user"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_changes_no_file(run, calls, command, message):
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = run(command, status=2)
+    assert (result.out, result.err.count("\n")) == ("", 1)
+    assert message in result.err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_reader_that_stops_early_is_no_error():
+    command = [sys.executable, "-m", "tctl", "simulate", "-n", "20000"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        assert process.stdout.readline().startswith(b"dialogue,turn,")
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+
+
+def test_importing_tctl_loads_no_heavy_library():
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", "import sys, tctl; print(*sys.modules)"], text=True
+    )
+    assert not {"pyarrow", "rich", "pandas", "scipy"} & set(loaded.split())

@@ -1,0 +1,64 @@
+"""A corpus guards the arrays that kernels index with."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tctl
+from tctl._core import steps as kernels
+from tests.logs import corpus_of, random_logs
+
+CORPUS = tctl.simulate.restaurant(30)
+
+
+@given(log=random_logs, data=st.data())
+def test_take_equals_reading_those_dialogues(log, data):
+    picked = data.draw(st.lists(st.integers(0, len(log) - 1), min_size=1))
+    taken, expected = corpus_of(log).take(picked), corpus_of([log[i] for i in picked])
+    assert taken.ids == [f"d{i}" for i in picked]
+    assert taken.completed == expected.completed
+    for name in ("turn", "s", "action", "score"):
+        assert tctl.log_table(taken)[name].tolist() == tctl.log_table(expected)[name].tolist()
+
+
+@pytest.mark.parametrize("dialogues", [[], [30], [0.5], [[0]], [True], 3])
+def test_take_refuses_what_picks_no_dialogues(dialogues):
+    with pytest.raises(tctl.InputError, match="take needs"):
+        CORPUS.take(dialogues)
+
+
+@given(
+    st.lists(st.integers(0, 3), min_size=1, max_size=5), st.lists(st.integers(-1, 6), min_size=2, max_size=4)
+)
+def test_well_formed_equals_its_twin(steps, offsets):
+    sound = offsets == [0, *(i + 1 for i, step in enumerate(steps) if step >= 1)]
+    sound &= offsets[-1] == len(steps) and max(steps) < 3
+    assert kernels.well_formed(np.array(steps, np.uint8), np.array(offsets), 1, 3) == sound
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"steps": CORPUS.steps[::-1].copy()},
+        {"steps": CORPUS.steps + 60_000},
+        {"steps": CORPUS.steps.astype(np.int64)},
+        {"offsets": CORPUS.offsets * 2},
+        {"score": CORPUS.score[1:]},
+        {"score": CORPUS.score + np.inf},
+        {"outcome": CORPUS.outcome + 9},
+        {"transitions": replace(CORPUS.transitions, state=CORPUS.transitions.state + 27)},
+    ],
+)
+def test_inconsistent_arrays_are_refused(change):
+    with pytest.raises(tctl.InputError, match="not a corpus"):
+        replace(CORPUS, **change)
+
+
+def test_a_corpus_cannot_be_changed():
+    with pytest.raises(ValueError, match="read-only"):
+        CORPUS.offsets[1] = 10**9
+    with pytest.raises(tctl.InputError, match="30 scores"):
+        CORPUS.with_scores([1, 2])

@@ -1,0 +1,152 @@
+"""What must hold for every method, whatever the log."""
+
+import copy
+import pickle
+from collections import defaultdict
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tctl
+from tests.logs import at, corpus_of, dialogue, fitted, random_logs, rows_of
+
+MODELS = [
+    tctl.RewardShaping(),
+    tctl.RewardShaping(evaluation="monte_carlo"),
+    tctl.TCTL(),
+    tctl.TCTL(evaluation="monte_carlo", states=tctl.States(final=[])),
+]
+
+
+@pytest.fixture(params=MODELS, ids=repr, scope="module")
+def fit(request):
+    return lambda corpus, **params: request.param.clone().set_params(**params).fit(corpus, warn=False)
+
+
+@pytest.fixture(scope="module")
+def large():
+    return tctl.simulate.restaurant(450_000, seed=3, noise=0.5)
+
+
+def test_the_thread_count_changes_no_bit(fit, large):
+    one, *others = (fit(large, n_threads=n) for n in (1, 2, 5))
+    for other in others:
+        assert_array_equal(other.predict(large), one.predict(large))
+        assert_array_equal(other.rewards(large), one.rewards(large))
+
+
+def test_shuffling_a_large_corpus_changes_nothing(fit, large):
+    shuffled = large.take(np.random.default_rng(0).permutation(len(large)))
+    assert_allclose(fit(shuffled).rewards(large), fit(large).rewards(large), rtol=0, atol=1e-10)
+
+
+@given(log=random_logs, data=st.data())
+def test_shuffling_the_dialogues_changes_nothing(fit, log, data):
+    corpus = corpus_of(log)
+    model, shuffled = fit(corpus), fit(corpus_of(data.draw(st.permutations(log))))
+    assert_allclose(shuffled.rewards(corpus), model.rewards(corpus), rtol=0, atol=1e-10)
+    assert shuffled.greedy_policy.table().to_dict() == model.greedy_policy.table().to_dict()
+
+
+@given(log=random_logs, scale=st.sampled_from([1e-9, 0.1, 7, 1e12]), shift=st.sampled_from([0, -3, 1000]))
+def test_rescaling_the_scores_changes_no_policy(fit, log, scale, shift):
+    corpus = corpus_of(log)
+    model, rescaled = fit(corpus), fit(corpus.with_scores((corpus.score + shift) * scale))
+    assert rescaled.greedy_policy.table().to_dict() == model.greedy_policy.table().to_dict()
+    assert_allclose(rescaled.predict(corpus) / scale - shift, model.predict(corpus), atol=1e-8)
+
+
+@given(train=random_logs, test=random_logs)
+def test_step_reward_equals_rewards(fit, train, test):
+    model = fit(corpus_of(train))
+    for _ in ("computed", "remembered"):
+        online = [
+            model.step_reward(at(state), action, at(after), first=t == 0, done=t == len(d.steps) - 1)
+            for d in test
+            for t, ((state, action), (after, _)) in enumerate(
+                zip(d.steps, [*d.steps[1:], (d.final, None)], strict=True)
+            )
+        ]
+        assert_array_equal(online, model.rewards(corpus_of(test)))
+
+
+@given(train=random_logs, test=random_logs)
+def test_a_prediction_is_the_return_plus_one_constant(fit, train, test):
+    model, corpus = fit(corpus_of(train)), corpus_of(test)
+    returns = tctl.discounted_returns(model.rewards(corpus), corpus.offsets, model.discount)[
+        corpus.offsets[:-1]
+    ]
+    assert np.ptp(model.predict(corpus) - returns) < 1e-9
+
+
+@given(log=random_logs)
+def test_predictions_read_neither_scores_nor_flags(fit, log):
+    model = fit(corpus_of(log))
+    bare = tctl.read(rows_of(log), state=["s"], score=None, completed=None)
+    assert_array_equal(model.predict(bare), model.predict(corpus_of(log)))
+
+
+def test_a_subset_fits_as_if_read_alone_and_keeps_no_other_label(fit, tmp_path):
+    log = [
+        dialogue("a x good", 5, "1"),
+        dialogue("a y b x bad", 1, "0"),
+        dialogue("secret hidden end", 3, "1"),
+    ]
+    corpus = corpus_of(log)
+    fit(corpus.take([0, 1])).save(tmp_path / "subset")
+    fit(corpus_of(log[:2])).save(tmp_path / "alone")
+    assert (tmp_path / "subset").read_bytes() == (tmp_path / "alone").read_bytes()
+
+
+def test_models_and_corpora_pickle(fit):
+    corpus = tctl.read(tctl.log_table(tctl.simulate.restaurant(100)), state=["food", "area"])
+    model = fit(corpus)
+    state = {"food": "empty", "area": "empty"}
+    reward = model.step_reward(state, "greet", state, first=False, done=False)
+    for twin, twin_corpus in (pickle.loads(pickle.dumps((model, corpus))), copy.deepcopy((model, corpus))):
+        assert_array_equal(twin.predict(twin_corpus), model.predict(corpus))
+        assert twin.step_reward(state, "greet", state, first=False, done=False) == reward
+        assert twin_corpus.ids == corpus.ids
+        assert not twin_corpus.steps.flags.writeable
+
+
+@given(log=random_logs)
+def test_the_mean_corrected_reward_of_a_pair_is_its_aware_q(log):
+    model, corpus = fitted(log), corpus_of(log)
+    by_pair, rewards = defaultdict(list), iter(model.rewards(corpus))
+    for d in log:
+        for t, (state, action) in enumerate(d.steps):
+            by_pair[state, action].append(next(rewards) - (model.shaping.value(at(state)) if t == 0 else 0))
+    for (state, action), earned in by_pair.items():
+        assert np.mean(earned) == pytest.approx(model.aware.q(at(state), action), abs=1e-9)
+        assert np.mean(earned) < 1e-9
+
+
+def test_parameters_work_as_in_scikit_learn():
+    model = tctl.TCTL(gamma=0.9)
+    assert model.set_params(floor=0) is model
+    assert repr(type(model)(**model.get_params())) == "TCTL(gamma=0.9, floor=0)"
+    with pytest.raises(tctl.InputError, match="no parameter 'gama'"):
+        model.set_params(gama=0.5)
+
+
+def test_misuse_names_the_remedy(fit, tmp_path):
+    log = [dialogue("a x good", 5), dialogue("a y bad", 1)]
+    model = fit(corpus_of(log))
+    for call in (
+        lambda model: model.predict(corpus_of(log)),
+        lambda model: model.step_reward(at("a"), "x", at("a"), first=True, done=False),
+        lambda model: model.greedy_policy,
+        lambda model: model.save(tmp_path / "model"),
+    ):
+        with pytest.raises(tctl.NotFittedError, match=r"Call fit\(corpus\)"):
+            call(model.clone())
+    with pytest.raises(tctl.InputError, match=r"tctl\.read"):
+        model.predict(rows_of(log))
+    with pytest.raises(tctl.InputError, match=r"Read it with state=\['s'\]"):
+        model.predict(tctl.read(rows_of(log), state=[]))
+    with pytest.raises(tctl.InputError, match=r"the keys \['s'\]"):
+        model.step_reward({"t": "a"}, "x", at("a"), first=True, done=False)

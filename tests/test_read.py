@@ -1,0 +1,276 @@
+"""`read` gives one corpus for one log, however it is stored, and names what it cannot use."""
+
+import gzip
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pyarrow import csv, parquet
+
+import tctl
+from tctl._core.rows import RowCoder
+from tctl.io import cells, delimited, sources
+from tests.logs import SIX_DIALOGUES, random_logs, rows_of
+
+CLEAN = """dialogue,turn,slot,level,action,score,completed
+007,0,empty,0.5,ask,4.5,1
+007,1,NA,1,confirm,4.5,1
+007,2,café,1,,4.5,1
+7,0,empty,0.5,close,1,0
+8,0,,2,ask,,
+"""
+ROWS = [
+    ("007", 0, "empty", "0.5", "ask", 4.5, "1"),
+    ("007", 1, "NA", "1", "confirm", 4.5, "1"),
+    ("007", 2, "café", "1", None, 4.5, "1"),
+    ("7", 0, "empty", "0.5", "close", 1.0, "0"),
+    ("7", 1, "empty", "0.5", None, 1.0, "0"),
+    ("8", 0, "", "2", "ask", None, ""),
+    ("8", 1, "", "2", None, None, ""),
+]
+HEADER, *LINES = CLEAN.splitlines()
+
+
+def rows(corpus):
+    return [tuple(row.values()) for row in tctl.log_table(corpus)]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def from_text(content, name="log.csv", state=("slot", "level"), **options):
+        path = tmp_path / name
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return tctl.read(path, state=state, **options)
+
+    return from_text
+
+
+def lines(*parts):
+    return "\n".join(parts) + "\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN,
+        CLEAN.rstrip(),
+        "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        CLEAN.replace(",", "\t"),
+        CLEAN.replace(",", "|"),
+        CLEAN.replace(",", " , "),
+        CLEAN.replace(",", ";"),
+        CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("4.5", '"4,5"'),
+        CLEAN.replace("8,0,,2,ask,,", "8,0,,2,ask,NA,null"),
+        CLEAN.replace("\n", ",\n"),
+        lines('Calls, "March"', "", "sep=,", HEADER, *LINES),
+        lines('"A title on', 'two lines",,,,,,', HEADER, *LINES).replace("\n", "\r\n"),
+        lines(HEADER, "", LINES[0], ",,,,,,", "  ", *LINES[1:], ",,", ""),
+        lines(" Dialogue,TURN ,Slot,Level,Action,Score,Completed", *LINES),
+        lines(HEADER + ",text", *(line + ',"one\nmore, ""line"""' for line in LINES)),
+        lines(HEADER + ",text", *(line + ',a 5" disk' for line in LINES)),
+        lines(*(",".join(f'"{cell}"' for cell in reversed(line.split(","))) for line in CLEAN.splitlines())),
+        lines(HEADER, *(LINES[i] for i in (2, 3, 0, 4, 1))),
+        CLEAN.replace("ask,4.5,1", "ask,,").replace("1,,4.5,1", "1.00,,,Yes"),
+    ],
+)
+def test_a_file_as_people_save_it(read, content):
+    assert rows(read(content)) == ROWS
+
+
+def test_compressed_and_other_encodings(read):
+    assert rows(read(gzip.compress(CLEAN.encode()), "log.csv.gz")) == ROWS
+    for encoding in ("cp1252", "utf-16"):
+        assert rows(read(CLEAN.encode(encoding), encoding=encoding)) == ROWS
+        with pytest.raises(tctl.InputError, match="--encoding"):
+            read(CLEAN.encode(encoding))
+
+
+def test_every_kind_of_source(read, tmp_path):
+    options = csv.ConvertOptions(
+        column_types={"dialogue": pa.string()}, null_values=[""], strings_can_be_null=True
+    )
+    table = csv.read_csv(pa.py_buffer(CLEAN.encode()), convert_options=options)
+    (tmp_path / "parts").mkdir()
+    parquet.write_table(table[:2], tmp_path / "parts" / "1.parquet")
+    (tmp_path / "parts" / "2.csv").write_text(lines(HEADER, *LINES[2:]), encoding="utf-8")
+    frame = table.to_pandas()
+    for source in (
+        table,
+        table.to_batches()[0],
+        pa.RecordBatchReader.from_batches(table.schema, table.to_batches(2)),
+        table.to_pydict(),
+        table.to_pylist(),
+        frame,
+        frame.convert_dtypes(),
+        frame.astype(object),
+        frame.astype("category"),
+        frame.set_index(["dialogue", "turn"]),
+        frame.assign(level=pd.Series([0.5, "1", 1.0, "0.50", 2], dtype=object)),
+        pl.from_arrow(table),
+        pl.from_arrow(table).with_columns(pl.col("slot").cast(pl.Categorical)),
+        tmp_path / "parts",
+        [table[:1], frame[1:]],
+    ):
+        assert rows(tctl.read(source, state=["slot", "level"])) == ROWS
+    assert rows(read(lines(*map(json.dumps, table.to_pylist())).replace(".0,", ","), "log.jsonl")) == ROWS
+
+
+def test_a_log_of_many_batches(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1 << 12)
+    monkeypatch.setattr(sources, "BATCH_ROWS", 1000)
+    corpus = tctl.simulate.restaurant(9000, noise=1)
+    table = tctl.log_table(corpus).to_arrow()
+    csv.write_csv(table, tmp_path / "log.csv")
+    by_turn = table.sort_by("turn")
+    for source in (tmp_path / "log.csv", table, by_turn, by_turn.drop_columns("turn")):
+        assert tctl.log_table(tctl.read(source, state=corpus.features)).to_arrow() == table
+
+
+@given(log=random_logs, seed=st.integers(0, 99))
+def test_rows_in_any_order_give_the_logged_dialogues(log, seed):
+    ordered = [row | {"turn": 10 * i} for i, row in enumerate(rows_of(log))]
+    shuffled = [ordered[i] for i in np.random.default_rng(seed).permutation(len(ordered))]
+    corpus = tctl.read(shuffled, state=["s"])
+    assert corpus.ids == list(dict.fromkeys(row["dialogue"] for row in shuffled))
+    found = sorted(tctl.log_table(corpus), key=lambda row: row["turn"])
+    for name in ("dialogue", "s", "action", "score"):
+        assert [row[name] for row in found] == [row[name] for row in ordered]
+    assert [row.get("completed") or None for row in found] == [row["completed"] for row in ordered]
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.text("ab\0", max_size=3) | st.just("x" * 300), st.text("a", max_size=20), st.integers(0, 2)
+        )
+    )
+)
+def test_row_coder_equals_a_dict(table):
+    coder, known = RowCoder(), {}
+    for part in filter(None, (table[: len(table) // 2], table[len(table) // 2 :])):
+        columns = [pa.array([column[0], *column])[1:] for column in zip(*part, strict=True)]
+        expected_new = [part.index(row) for row in dict.fromkeys(part) if row not in known]
+        codes, new = coder.code([cells.memory(column) for column in columns], len(part))
+        assert codes.tolist() == [known.setdefault(row, len(known)) for row in part]
+        assert new.tolist() == expected_new
+
+
+def test_named_and_optional_columns(read):
+    corpus = read(
+        lines(
+            "Call ID,slot,act,about,stars,who,reward,propensity,pre,post,score",
+            "a,x,ask,food,3,ann,0.5,0.25,0.1,0.6,junk",
+            "a,y,,,,,2,,,,junk",
+            "b,x,bye,,-99,,1,1,,,junk",
+        ),
+        state="slot",
+        dialogue="call_id",
+        action=["act", "about"],
+        score="stars",
+        group="who",
+        missing=[-99],
+    )
+    first, _, second, _ = tctl.log_table(corpus)
+    assert list(first.values()) == ["a", 0, "ann", "x", "ask", "food", 2.5, 0.25, 3, 0.1, 0.6]
+    assert list(second.values()) == ["b", 0, "b", "x", "bye", "", 1, 1, None, None, None]
+
+
+def test_a_log_with_no_scores_or_final_rows():
+    corpus = tctl.read(SIX_DIALOGUES, state=["slot"], score=None, completed=None)
+    assert (corpus.n_scored, corpus.lengths.tolist(), corpus.completed) == (0, [3, 3, 2, 2, 1, 3], [None] * 6)
+    assert rows(corpus)[2:4] == [("1", 2, "confirmed", "close", None), ("1", 3, "confirmed", None, None)]
+
+
+def test_labels_that_differ_in_case(read):
+    content = CLEAN.replace("7,0,empty,0.5,close", "7,0,Empty,0.5,close")
+    with pytest.raises(tctl.InputError, match=r"'slot' has the labels 'Empty' and 'empty'.*--case merge"):
+        read(content)
+    assert rows(read(content, case="merge")) == ROWS
+    assert rows(read(content, case="keep"))[3][2] == "Empty"
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            CLEAN.replace("slot", "slots"),
+            r"line 1: there is no column 'slot'. Did you mean 'slots'\?.*--state",
+        ),
+        (CLEAN.replace("action", "move"), "no column 'action'.*--action"),
+        (CLEAN.replace("completed", "score"), "2 columns are called 'score'"),
+        (CLEAN.replace("close,1", "close,good"), "line 5, column 'score': the value 'good' is not a number"),
+        (CLEAN.replace("close,1", "close,#DIV/0!"), "line 5, column 'score'.*#DIV/0!"),
+        (CLEAN.replace("close,1", "close,1_0"), "line 5, column 'score'.*not a number"),
+        (CLEAN.replace("close,1", "close,-inf"), "line 5, column 'score': the value is infinite"),
+        (CLEAN.replace("close,1", 'close,"1,234"'), "line 5.*thousands separator"),
+        (CLEAN.replace("confirm,4.5", "confirm,3"), r"line 3, .*'007' has 3.0 here but 4.5 at .*line 2"),
+        (CLEAN.replace("confirm,4.5,1", "confirm,4.5,no"), "line 3, column 'completed'"),
+        (CLEAN.replace("007,1", "007,0"), "line 3, column 'turn': dialogue '007' repeats a turn number"),
+        (CLEAN.replace("007,1", "007,"), "line 3, column 'turn'.*no turn number"),
+        (CLEAN.replace("confirm", ""), "line 3, column 'action'.*Only a dialogue's last row"),
+        (CLEAN.replace("007,1", ",1"), "line 3, column 'dialogue': the row has no dialogue id"),
+        (CLEAN + "Total,3,,,,5.5,1\n", "line 7.*'Total' has no action at all"),
+        (CLEAN + "Total,,,,,5.5,1\n", "line 7.*if it is a total"),
+        (CLEAN + ",,,,,5.5,\n", "line 7.*if it is a total"),
+        (CLEAN + "9,0,empty\n", "line 7: the row has 3 cells but the header has 7"),
+        (lines("title", HEADER, "", " ", '1,0,"a\nb",1,ask,x,1'), "line 5, column 'score'"),
+        (lines(HEADER + ",text", *(line + ',"hello' for line in LINES)), "line 2: a quotation mark"),
+        (lines(HEADER + ",text", LINES[0] + ',"hi', LINES[1] + ",ok"), "line 2: a quotation mark"),
+        (lines(*["dialogue,slot,level,action", "1,a,b,ask"] * 2), "line 3: the row repeats the header"),
+        (lines(HEADER, *(f"{i},0,a,b,ask,1,{i}" for i in range(40))), "'completed' has 40 different values"),
+        (lines(HEADER + ",propensity", LINES[0] + ",0"), "line 2, column 'propensity'"),
+        (HEADER, "has no rows"),
+        (lines(HEADER, ",,,,,,"), "only blank rows"),
+        ("", "is empty"),
+    ],
+)
+def test_a_bad_file_is_explained(read, content, message):
+    with pytest.raises(tctl.InputError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "options", "message"),
+    [
+        ("log.parquet", CLEAN, {}, "cannot be read as Parquet"),
+        ("log.csv.gz", CLEAN, {}, "cannot be read"),
+        ("log.csv.gz", gzip.compress(CLEAN.encode())[:-20], {}, "cannot be read"),
+        ("log.jsonl", '{"dialogue": 1}\n\n{"dialogue"\n', {}, "line 3: not a JSON object"),
+        ("log.jsonl", '{"dialogue": 1, "slot": [1], "level": 1, "action": "a"}', {}, "line 1, column 'slot'"),
+        ("log.csv", CLEAN, {"score": "stars"}, "no column 'stars'"),
+        ("log.csv", CLEAN, {"state": ["slot", "Score"]}, "does not know before it acts"),
+        ("log.csv", CLEAN, {"state": ["slot", "slot"]}, "different column names"),
+        ("log.csv", CLEAN, {"dialogue": None}, "dialogue= must be the name"),
+        ("log.csv", CLEAN, {"encoding": "klingon"}, "not an encoding"),
+    ],
+)
+def test_a_bad_format_or_argument_is_explained(read, name, content, options, message):
+    with pytest.raises(tctl.InputError, match=message):
+        read(content, name, **options)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("no-such.csv", "no such file"),
+        (3, "Cannot read a log from"),
+        ([], "has no rows"),
+        ({"dialogue": [1, 2], "action": ["a"]}, "equally long"),
+        ({"dialogue": 1, "action": "a"}, "list of values"),
+        (
+            {"dialogue": [1, 2], "action": ["a", "b"], "score": [1, np.inf]},
+            r"row 1 \(from 0\), column 'score'",
+        ),
+    ],
+)
+def test_a_bad_source_is_explained(source, message):
+    with pytest.raises(tctl.InputError, match=message):
+        tctl.read(source, state=[])
