@@ -22,7 +22,7 @@ class Validation:
 
 def length_spearman(train: Corpus, test: Corpus) -> float:
     """How well length alone ranks `test`. Whether shorter is better is learnt from `train`."""
-    direction = 1.0 if spearman(np.asarray(train.lengths, np.float64), train.score) > 0 else -1.0
+    direction = 1.0 if spearman(train.lengths * 1.0, train.score) > 0 else -1.0
     return spearman(direction * test.lengths, test.score)
 
 
