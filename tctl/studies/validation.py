@@ -22,8 +22,8 @@ class Validation:
 
 def length_spearman(train: Corpus, test: Corpus) -> float:
     """How well length alone ranks `test`. Whether shorter is better is learnt from `train`."""
-    direction = 1.0 if spearman(train.lengths * 1.0, train.score) > 0 else -1.0
-    return spearman(direction * test.lengths, test.score)
+    longer_is_better = spearman(np.array(train.lengths, float), train.score) > 0
+    return spearman(np.array(test.lengths if longer_is_better else -test.lengths, float), test.score)
 
 
 def cross_validate(model: RewardModel, corpus: Corpus, *, n_folds: int = 5, seed: int = 0) -> Validation:
