@@ -10,7 +10,10 @@ START = (("empty", False, 0),) * 3
 
 
 def turn(user, state, action, toss):
-    """The next hidden state, or None if the dialogue ends. toss(p) is true with probability p."""
+    """The next hidden state, or None if the dialogue ends. toss(p) is true with probability p.
+
+    A toss about one slot is also told which.
+    """
     status, right, times = map(list, zip(*state, strict=True))
     act, _, name = action.partition("_")
     slot = SLOTS.index(name) if name else None
@@ -32,12 +35,12 @@ def turn(user, state, action, toss):
 
     def gives(i):
         if act == "greet":
-            return toss(user.open_answer[times[i]])
+            return toss(user.open_answer[times[i]], i)
         if i == checked:
-            return denies and toss(user.correct)
+            return denies and toss(user.correct, i)
         if i == asked and not denies:
-            return toss(user.answer)
-        return times[i] == 0 and toss(user.volunteer)
+            return toss(user.answer, i)
+        return times[i] == 0 and toss(user.volunteer, i)
 
     given = [i for i in range(3) if gives(i)]
     for i in given:
@@ -51,7 +54,7 @@ def turn(user, state, action, toss):
         elif checked is not None and status[checked] == "filled":
             status[checked] = "confirmed"
         for i in given:
-            status[i], right[i] = "filled", not toss(user.confuse)
+            status[i], right[i] = "filled", not toss(user.confuse, i)
     return tuple(zip(status, right, times, strict=True))
 
 
@@ -61,7 +64,7 @@ def outcomes(user, state, action):
     while scripts:
         script, chances = scripts.pop(), []
 
-        def toss(p, script=script, chances=chances):
+        def toss(p, _slot=None, script=script, chances=chances):
             if len(chances) == len(script):
                 if 0 < p < 1:
                     scripts.append([*script, True])
@@ -84,7 +87,9 @@ def ending(state, turns):
 def dialogue(user, choose, rng, max_turns=100):
     state = START
     for turns in range(1, max_turns + 1):
-        after = turn(user, state, choose(tuple(slot[0] for slot in state)), lambda p: rng.random() < p)
+        after = turn(
+            user, state, choose(tuple(slot[0] for slot in state)), lambda p, _slot=None: rng.random() < p
+        )
         if after is None or turns == max_turns:
             return ending(state, turns)
         state = after

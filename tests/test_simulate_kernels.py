@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from tctl._core import episodes
 from tctl._core.restaurant import Belief, tabulate
 from tctl.simulate import RestaurantUser
-from tctl.simulate._restaurant import _ACTS, ACTIONS
+from tctl.simulate._domain import ACTIONS, ACTS
 from tests import naive_restaurant as naive
 from tests.test_random import numpy_stream
 
@@ -29,8 +29,7 @@ def random_user(rng):
 def test_the_table_equals_the_network_tossed_out_in_full(seed):
     rng = np.random.default_rng(seed or 0)
     user = RestaurantUser() if seed is None else random_user(rng)
-    actions = np.array([_ACTS[action] for action in ACTIONS], np.int32)
-    slots, first, successor, probability = tabulate(asdict(user), actions)
+    slots, first, successor, probability = tabulate(asdict(user), ACTS)
     states = [
         tuple(
             (Belief(belief).name.split("_")[0].lower(), "RIGHT" in Belief(belief).name, n)

@@ -1,7 +1,17 @@
 """Simulated users, for logs whose truth is known."""
 
+from tctl.simulate._annotation import ACT_COLUMNS
+from tctl.simulate._fit_user import FittedUser, fit_user
 from tctl.simulate._restaurant import restaurant
 from tctl.simulate._truth import best_policy, true_score
 from tctl.simulate._user import RestaurantUser
 
-__all__ = ["RestaurantUser", "best_policy", "restaurant", "true_score"]
+__all__ = [
+    "ACT_COLUMNS",
+    "FittedUser",
+    "RestaurantUser",
+    "best_policy",
+    "fit_user",
+    "restaurant",
+    "true_score",
+]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tctl import _parallel
 from tctl._core import episodes as kernels
 from tctl._labels import narrowest, rank_rows
-from tctl._types import Codes, Floats, Offsets, Steps
+from tctl._types import Codes, Flags, Floats, Integers, Offsets, Steps
 from tctl.corpus import Transitions
 
 # About 2 ms of work, and a whole number of random streams.
@@ -22,6 +22,16 @@ class Episodes(NamedTuple):
     offsets: Offsets
     #: Per episode, a flat index into a table with a row per length, from 1, and a column per last state.
     endings: Codes
+
+
+def distinct_transitions(
+    state: Codes, action: Codes, next_state: Codes, ends: Flags
+) -> tuple[Transitions, Codes, Integers]:
+    """The table of some transitions, the row of each, and one of them per row."""
+    columns: list[Integers] = [ends.view(np.uint8), state, action, next_state]
+    step, example = rank_rows(columns, [int(column.max()) + 1 for column in columns], len(ends))
+    n_inner = int(np.count_nonzero(~ends[example]))
+    return Transitions(state[example], action[example], next_state[example], n_inner), step, example
 
 
 class Chain:
@@ -37,16 +47,12 @@ class Chain:
         self._model = (first, successor, probability, observed)
         self.max_turns = max_turns
 
-        n_actions, n_observed = (len(first) - 1) // len(observed), int(observed.max()) + 1
+        n_actions = (len(first) - 1) // len(observed)
         state, action = np.divmod(np.arange(len(first) - 1, dtype=np.int32), n_actions)
         seen, action = observed[state].repeat(np.diff(first)), action.repeat(np.diff(first))
         ends = successor < 0
         seen_next = np.where(ends, seen, observed[successor])
-        step, example = rank_rows(
-            [ends.view(np.uint8), seen, action, seen_next], [2, n_observed, n_actions, n_observed], len(ends)
-        )
-        n_inner = int(np.count_nonzero(~ends[example]))
-        self.transitions = Transitions(seen[example], action[example], seen_next[example], n_inner)
+        self.transitions, step, example = distinct_transitions(seen, action, seen_next, ends)
         self._outcome = step.astype(np.uint32) << 16 | successor.clip(0).astype(np.uint32)
         self._probability = probability
         self._pair = seen * n_actions + action
@@ -78,6 +84,27 @@ class Chain:
 
     def sample(self, policy: Floats, n: int, seed: int, n_threads: int | None) -> Episodes:
         first_cell, cells = _alias_tables(self, policy.tobytes())
+        return self._walk(first_cell, cells, self._cut_short, self.transitions.n_inner, n, seed, n_threads)
+
+    def hidden_path(self, policy: Floats, n: int, seed: int, n_threads: int | None) -> NDArray[np.uint16]:
+        """The hidden state that each step of the same `sample` reaches. Endings get the number of states."""
+        first_cell, cells = _alias_tables(self, policy.tobytes())
+        n_states, cells = len(first_cell) - 1, cells.copy()
+        step, state = np.divmod(cells[:, 1:], 1 << 16)
+        cells[:, 1:] = np.where(step < self.transitions.n_inner, state, n_states) << 16 | state
+        cut_short = np.full(n_states + 1, n_states, np.uint16)
+        return self._walk(first_cell, cells, cut_short, n_states, n, seed, n_threads).steps.astype(np.uint16)
+
+    def _walk(
+        self,
+        first_cell: Offsets,
+        cells: NDArray[np.uint32],
+        cut_short: NDArray[np.uint16],
+        n_inner: int,
+        n: int,
+        seed: int,
+        n_threads: int | None,
+    ) -> Episodes:
         offsets, endings = np.zeros(n + 1, np.int64), np.empty(n, np.int32)
         pieces = [slice(start, start + _PIECE) for start in range(0, n, _PIECE)]
 
@@ -87,8 +114,8 @@ class Chain:
             n_steps = kernels.walk(
                 first_cell,
                 cells,
-                self._cut_short,
-                self.transitions.n_inner,
+                cut_short,
+                n_inner,
                 self.max_turns,
                 seed,
                 piece.start // kernels.EPISODES_PER_STREAM,
@@ -100,7 +127,7 @@ class Chain:
 
         walked = _parallel.run(walk, len(pieces), n_threads)
         starts = np.cumsum([0, *map(len, walked)])
-        steps = np.empty(starts[-1], narrowest(len(self.transitions)))
+        steps = np.empty(starts[-1], narrowest(len(cut_short)))
 
         def join(index: int) -> None:
             steps[starts[index] : starts[index + 1]] = walked[index]

@@ -1,42 +1,27 @@
 """The restaurant task of El Asri, Laroche and Pietquin (2014): fill three slots over a noisy line."""
 
-import itertools
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tctl._core.restaurant import Belief, SystemAct, tabulate
-from tctl._labels import LabelRows, Labels
+from tctl._core.restaurant import Belief, draw_turns, tabulate
 from tctl._types import Floats, Integers
 from tctl.corpus import Corpus
 from tctl.errors import InputError, finite_number, whole_number
+from tctl.simulate._annotation import annotated
 from tctl.simulate._chain import Chain
+from tctl.simulate._domain import ACTION_ROWS, ACTIONS, ACTS, SLOTS, STATE_ROWS, STATES, STATUSES
 from tctl.simulate._policies import PolicyLike, action_probabilities
-from tctl.simulate._user import RestaurantUser
+from tctl.simulate._user import RestaurantUser, user_or_default
 
 ScoreFunction: TypeAlias = Callable[[Integers, Integers, Integers, Integers], ArrayLike]
 
 MAX_TURNS = 100
-SLOTS = ("food", "area", "price")
-# Labels stand in sorted order, so that a position here is a code in the corpus.
-STATUSES = ("confirmed", "empty", "filled")
-STATES = tuple(itertools.product(STATUSES, repeat=len(SLOTS)))
-_ACTS = {"greet": (SystemAct.GREET, 0), "close": (SystemAct.CLOSE, 0)} | {
-    f"{act.name.lower()}_{slot}": (act, position)
-    for act in (SystemAct.ASK, SystemAct.CONFIRM, SystemAct.IMPLICIT)
-    for position, slot in enumerate(SLOTS)
-}
-ACTIONS = tuple(sorted(_ACTS))
-
-_STATE_ROWS = LabelRows(
-    tuple(Labels(slot, STATUSES) for slot in SLOTS),
-    np.array([[STATUSES.index(status) for status in state] for state in STATES], np.int32),
-)
-_ACTION_ROWS = LabelRows((Labels("action", ACTIONS),), np.arange(len(ACTIONS), dtype=np.int32)[:, None])
+_ACTS_STREAM = 0
 
 
 def paper_score(empty: Integers, right: Integers, wrong: Integers, turns: Integers) -> Floats:
@@ -48,8 +33,9 @@ class Task:
     """One user's chain, and what each of its hidden states is worth."""
 
     def __init__(self, user: RestaurantUser) -> None:
-        actions = np.array([_ACTS[action] for action in ACTIONS], np.int32)
-        states, first, successor, probability = tabulate(asdict(user), actions)
+        self._user = user.probabilities()
+        states, first, successor, probability = tabulate(self._user, ACTS)
+        self._states = states
         beliefs = states[:, 0]
         status = np.array([STATUSES.index(belief.name.lower().split("_")[0]) for belief in Belief])
         observed = np.ravel_multi_index(tuple(status[beliefs].T), (len(STATUSES),) * len(SLOTS))
@@ -58,6 +44,36 @@ class Task:
         self._right = np.isin(beliefs, (Belief.FILLED_RIGHT, Belief.CONFIRMED_RIGHT)).sum(axis=1)
         #: By ending, as in `Episodes`.
         self.outcomes = np.tile((1 + (self._right == len(SLOTS))).astype(np.uint8), MAX_TURNS)
+
+    def draw(
+        self,
+        table: Floats,
+        n: int,
+        seed: int,
+        score: ScoreFunction | None,
+        annotate: bool,
+        n_threads: int | None,
+    ) -> Corpus:
+        """Dialogues under a `policy_table`."""
+        steps, offsets, endings = self.chain.sample(table, n, seed, n_threads)
+        corpus = Corpus(
+            states=STATE_ROWS,
+            actions=ACTION_ROWS,
+            transitions=self.chain.transitions,
+            steps=steps,
+            offsets=offsets,
+            score=self.payoff(None).take(endings) if score is None else self.scores(score, endings),
+            outcome=self.outcomes.take(endings),
+            outcomes=("", "0", "1"),
+        )
+        if not annotate:
+            return corpus
+        # The user's acts are drawn given the hidden states, so annotating changes no dialogue.
+        reached = self.chain.hidden_path(table, n, seed, n_threads)
+        taken, uniform = corpus.transitions.action[steps], _generator(seed, _ACTS_STREAM).random(len(steps))
+        return annotated(
+            corpus, draw_turns(self._user, self._states, ACTS, taken, reached, uniform, MAX_TURNS)
+        )
 
     def scores(self, score: ScoreFunction, endings: Integers) -> Floats:
         """A score function's value for some endings."""
@@ -86,13 +102,10 @@ class Task:
 
 
 _cached_task = lru_cache(maxsize=8)(Task)
-_DEFAULT_USER = RestaurantUser()
 
 
 def task_of(user: RestaurantUser | None) -> Task:
-    if user is not None and not isinstance(user, RestaurantUser):
-        raise InputError(f"user must be a RestaurantUser, such as RestaurantUser(confuse=0.3), not {user!r}.")
-    return _cached_task(user or _DEFAULT_USER)
+    return _cached_task(user_or_default(user))
 
 
 def policy_table(policy: PolicyLike | None, epsilon: float) -> Floats:
@@ -128,6 +141,7 @@ def restaurant(
     user: RestaurantUser | None = None,
     score: ScoreFunction | None = None,
     noise: float = 0.0,
+    annotate: bool = False,
     n_threads: int | None = None,
 ) -> Corpus:
     """Simulate `n` scored dialogues with the state columns food, area and price.
@@ -136,6 +150,7 @@ def restaurant(
     acts uniformly at random where it has no advice, and with probability `epsilon` everywhere. With a policy
     the corpus records each action's propensity. `score` maps arrays (empty, right, wrong, turns) to scores,
     and `noise` is the standard deviation of Gaussian noise on them. A user hangs up at turn 100.
+    With `annotate`, the action has the four `ACT_COLUMNS`, which also say what the user did, for `fit_user`.
 
     The thread count changes nothing, and a longer run with the same seed starts with a shorter one.
     """
@@ -145,20 +160,15 @@ def restaurant(
     noise = finite_number("noise", noise, least=0)
     task, table = task_of(user), policy_table(policy, epsilon)
 
-    steps, offsets, endings = task.chain.sample(table, n, seed, n_threads)
-    scores = task.payoff(None).take(endings) if score is None else task.scores(score, endings)
+    corpus = task.draw(table, n, seed, score, annotate, n_threads)
     if noise:
         # Not default_rng(seed), whose draws would repeat in the caller's own splits and shuffles.
-        scores += np.random.Generator(np.random.SFC64(seed)).normal(0, noise, n)
-    moves = task.chain.transitions
-    return Corpus(
-        states=_STATE_ROWS,
-        actions=_ACTION_ROWS,
-        transitions=moves,
-        steps=steps,
-        offsets=offsets,
-        score=scores,
-        outcome=task.outcomes.take(endings),
-        outcomes=("", "0", "1"),
-        propensity=None if policy is None else table[moves.state, moves.action][steps],
-    )
+        corpus = corpus.with_scores(corpus.score + _generator(seed).normal(0, noise, n))
+    if policy is None:
+        return corpus
+    moves = corpus.transitions
+    return replace(corpus, propensity=table[moves.state, corpus.actions.codes[moves.action, 0]][corpus.steps])
+
+
+def _generator(seed: int, *stream: int) -> np.random.Generator:
+    return np.random.Generator(np.random.SFC64(np.random.SeedSequence(seed, spawn_key=stream)))

@@ -4,8 +4,9 @@ import numpy as np
 
 from tctl._types import Floats, State
 from tctl.errors import InputError
+from tctl.simulate._domain import ACTIONS, SLOTS, STATES
 from tctl.simulate._policies import PolicyLike
-from tctl.simulate._restaurant import ACTIONS, SLOTS, STATES, ScoreFunction, Task, policy_table, task_of
+from tctl.simulate._restaurant import ScoreFunction, Task, policy_table, task_of
 from tctl.simulate._user import RestaurantUser
 
 

@@ -1,6 +1,7 @@
 """The probabilities of the simulated restaurant user."""
 
 from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class RestaurantUser:
     flip: float = 0.03
 
     def __post_init__(self) -> None:
-        for field in fields(self):
+        for field in fields(RestaurantUser):
             name, value = field.name, getattr(self, field.name)
             if not isinstance(field.default, tuple):
                 value = finite_number(name, value, least=0, most=1)
@@ -51,3 +52,16 @@ class RestaurantUser:
                     f"such as {field.default}, not {value!r}."
                 )
             object.__setattr__(self, name, value)
+
+    def probabilities(self) -> dict[str, Any]:
+        """Each probability, or triple of them, by name."""
+        return {field.name: getattr(self, field.name) for field in fields(RestaurantUser)}
+
+
+_DEFAULT = RestaurantUser()
+
+
+def user_or_default(user: RestaurantUser | None) -> RestaurantUser:
+    if user is not None and not isinstance(user, RestaurantUser):
+        raise InputError(f"user must be a RestaurantUser, such as RestaurantUser(confuse=0.3), not {user!r}.")
+    return user or _DEFAULT
