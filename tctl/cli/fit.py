@@ -8,7 +8,7 @@ from tctl.corpus import Corpus
 from tctl.rewards import METHODS
 from tctl.studies.validation import Validation, cross_validate
 
-_PARAMETERS = ("gamma", "floor", "evaluation", "learner", "clip_outliers")
+_PARAMETERS = ("gamma", "floor", "evaluation", "learner", "basis", "clip_outliers")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -22,6 +22,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument("--floor", type=options.number_or_word, help="subtracted from scores; default: min")
     group.add_argument("--evaluation", choices=["model", "monte_carlo"], help="default: model")
     group.add_argument("--learner", choices=["counts", "lspi"], help="default: counts")
+    group.add_argument(
+        "--basis",
+        choices=["states", "features"],
+        help="features extends the greedy policy to states never logged; default: states",
+    )
     group.add_argument(
         "--keep-outliers", dest="clip_outliers", action="store_false", default=None, help="clip no score"
     )

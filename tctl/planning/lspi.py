@@ -82,6 +82,7 @@ def lspi(
     sample_weight: ArrayLike | None = None,
     next_allowed: ArrayLike | None = None,
     max_iter: int = 100,
+    warn: bool = True,
     n_threads: int | None = None,
 ) -> LinearQ:
     """Learn a linear Q function and its greedy policy from a batch of transitions.
@@ -100,6 +101,7 @@ def lspi(
         next_allowed: (n, n_actions) mask of the actions that the greedy step may choose in the next state.
             Among them, one that was never sampled with any of that state's features is a last resort.
         max_iter: the most policies to evaluate.
+        warn: False leaves it to `converged` to report a cycle or `max_iter`.
         n_threads: by default, every core that the process may use.
     """
     max_iter = whole_number("max_iter", max_iter, least=1)
@@ -122,7 +124,7 @@ def lspi(
         choices = greedy_choices(solver.samples.next_features, solver.basis.active(), allowed)
         iterations, problem = _iterate_policies(solver, ended, choices, batch.typical_reward(), max_iter)
         result = batch.result(solver, iterations, converged=problem is None)
-    if problem:
+    if problem and warn:
         warnings.warn(f"lspi did not converge: {problem}", TctlWarning, stacklevel=2)
     return result
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from tctl._table import Table
 from tctl._types import Action, Floats, Offsets, State
+from tctl.planning.feature_q import FeatureQ
 from tctl.planning.graph import Graph
 from tctl.states.space import Space
 
@@ -22,16 +23,20 @@ class GreedyPolicy:
     choice: Offsets
     q: Floats
     pair_count: Floats
+    #: What chooses in states never logged, if anything does.
+    beyond: FeatureQ | None = None
 
     def act(self, state: State, *, allowed: Iterable[Any] | None = None) -> Action | None:
         """The best action, among those `allowed` if given. None means that the log has no advice."""
         code = self.space.states.find(state)
+        if allowed is not None:
+            allowed = list(map(self.space.find_action, [allowed] if isinstance(allowed, str) else allowed))
         if code < 0:
-            return None
+            best = self.beyond.best(state, allowed) if self.beyond else -1
+            return None if best < 0 else self.space.action_labels[best]
         pair = self.choice[code]
         if allowed is not None:
-            actions = map(self.space.find_action, [allowed] if isinstance(allowed, str) else allowed)
-            pairs = sorted({self.graph.find_pair(code, action) for action in actions} - {-1})
+            pairs = sorted({self.graph.find_pair(code, action) for action in allowed} - {-1})
             if not pairs:
                 return None
             if pair not in pairs:

@@ -1,42 +1,99 @@
-"""The papers' batch learning step, run through LSPI."""
+"""The papers' batch learning step, run through LSPI under the reward γ·P̂(s') − P̂(s)."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tctl._types import Floats
+from tctl.errors import InputError
+from tctl.planning.feature_q import feature_basis
 from tctl.planning.graph import Graph
+from tctl.states.catalogue import Catalogue
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+    from tctl.planning.linear_q import LinearQ
+
+# With an inexact basis LSPI can wander for long before it repeats a policy.
+_MOST_FEATURE_ROUNDS = 100
+
+UNSETTLED = (
+    "LSPI did not settle on the per-feature basis, as often happens on small logs. States never logged "
+    "follow a least-squares fit to the logged states' Q instead."
+)
 
 
-def lspi_q(
-    graph: Graph,
-    edge_count: Floats,
-    gamma: float,
-    value: Floats,
-    total_ending_value: Floats,
-    max_iter: int,
-    n_threads: int | None,
-) -> Floats:
-    """Each pair's Q under the reward γ·P̂(s') − P̂(s), on a one-hot basis. Each edge is one weighted sample."""
-    from scipy import sparse
+@dataclass(frozen=True, eq=False)
+class EdgeBatch:
+    """A graph's edges as weighted samples. `total_ending_value` sums P̂ over each ending edge's dialogues."""
 
-    from tctl.planning.lspi import lspi
+    graph: Graph
+    edge_count: Floats
+    gamma: float
+    value: Floats
+    total_ending_value: Floats
+    max_iter: int
+    n_threads: int | None
 
-    state, action = graph.pair_state[graph.edge_pair], graph.pair_action[graph.edge_pair]
-    done = np.arange(graph.n_edges) >= graph.n_inner
-    next_state = np.concatenate([graph.successor, state[done]])
-    after = np.concatenate([value[graph.successor], total_ending_value / edge_count[done]])
-    logged = np.zeros((graph.n_states, graph.n_actions), np.bool_)
-    logged[graph.pair_state, graph.pair_action] = True
-    basis = sparse.eye_array(graph.n_states, format="csr")
-    weights = lspi(
-        basis[state],
-        action,
-        gamma * after - value[state],
-        basis[next_state],
-        done,
-        gamma,
-        sample_weight=edge_count,
-        next_allowed=logged[next_state],
-        max_iter=max_iter,
-        n_threads=n_threads,
-    ).weights
-    return weights[graph.pair_action, graph.pair_state]
+    def exact_q(self) -> Floats:
+        """Each pair's Q, on a one-hot basis."""
+        from scipy import sparse
+
+        graph = self.graph
+        learnt = self._lspi(sparse.eye_array(graph.n_states, format="csr"), self.max_iter, warn=True)
+        return learnt.weights[graph.pair_action, graph.pair_state]
+
+    def feature_weights(self, states: Catalogue, exact_q: Floats) -> tuple[Floats, bool]:
+        """The weights of a `FeatureQ`, and whether they are LSPI's.
+
+        Where LSPI has no fixed point, its last weights depend on where it was stopped. The least-squares fit
+        to `exact_q` always exists, and takes their place.
+        """
+        from tctl.planning.lspi import lstdq
+
+        graph, basis = self.graph, feature_basis(states)
+        with suppress(InputError):  # LSTDQ's system can be singular, or too large.
+            learnt = self._lspi(basis, min(self.max_iter, _MOST_FEATURE_ROUNDS), warn=False)
+            if learnt.converged:
+                return learnt.weights, True
+        features, action, done = basis[graph.pair_state], graph.pair_action, np.ones(graph.n_pairs, np.bool_)
+        counts = graph.by_pair(self.edge_count)
+        fit = lstdq(
+            features,
+            action,
+            exact_q,
+            features,
+            action,
+            done,
+            0,
+            sample_weight=counts,
+            n_threads=self.n_threads,
+        )
+        return fit.weights, False
+
+    def _lspi(self, basis: "csr_array", max_iter: int, *, warn: bool) -> "LinearQ":
+        from tctl.planning.lspi import lspi
+
+        graph, value = self.graph, self.value
+        state, action = graph.pair_state[graph.edge_pair], graph.pair_action[graph.edge_pair]
+        done = np.arange(graph.n_edges) >= graph.n_inner
+        next_state = np.concatenate([graph.successor, state[done]])
+        after = np.concatenate([value[graph.successor], self.total_ending_value / self.edge_count[done]])
+        logged = np.zeros((graph.n_states, graph.n_actions), np.bool_)
+        logged[graph.pair_state, graph.pair_action] = True
+        return lspi(
+            basis[state],
+            action,
+            self.gamma * after - value[state],
+            basis[next_state],
+            done,
+            self.gamma,
+            sample_weight=self.edge_count,
+            next_allowed=logged[next_state],
+            max_iter=max_iter,
+            warn=warn,
+            n_threads=self.n_threads,
+        )

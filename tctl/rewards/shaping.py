@@ -8,6 +8,7 @@ from tctl import _archive
 from tctl._table import Table
 from tctl._types import Floats, State
 from tctl.corpus import Corpus
+from tctl.planning.feature_q import FeatureQ
 from tctl.planning.policy import GreedyPolicy
 from tctl.rewards.reward import Reward, Terms
 from tctl.rewards.tables import Shaped, Tables
@@ -49,8 +50,9 @@ class ShapedReward(Reward):
         return None if pair < 0 else float(self.shaped.q[pair])
 
     def greedy_policy(self) -> GreedyPolicy:
-        tables = self.tables
-        return GreedyPolicy(self.space, tables.graph, self.shaped.policy, self.shaped.q, tables.pair_count)
+        graph, counts, weights = self.tables.graph, self.tables.pair_count, self.shaped.feature_weights
+        beyond = None if weights is None else FeatureQ(self.space.states, graph, counts, weights)
+        return GreedyPolicy(self.space, graph, self.shaped.policy, self.shaped.q, counts, beyond)
 
     def state_table(self) -> Table:
         graph = self.tables.graph

@@ -9,6 +9,7 @@ import numpy as np
 from tctl import _archive
 from tctl._types import Flags, Floats, Offsets
 from tctl.errors import finite_number
+from tctl.planning.feature_q import first_labels
 from tctl.planning.graph import Graph
 from tctl.states.space import Space
 
@@ -26,9 +27,15 @@ class Shaped:
     n_iter: int
     #: What makes the mean prediction of the scored training dialogues their mean score.
     offset: float
+    #: Those of a `FeatureQ`, which only the policy reads. It is inexact, so in a reward it could pay a loop.
+    feature_weights: Floats | None = None
 
     @classmethod
-    def from_tree(cls, tree: _archive.Tree, graph: Graph) -> Self:
+    def from_tree(cls, tree: _archive.Tree, space: Space, graph: Graph) -> Self:
+        weights = tree.get("feature_weights")
+        if weights is not None:
+            n_labels = first_labels(space.states)[-1]
+            weights = _archive.array(tree, "feature_weights", np.float64, graph.n_actions, n_labels)
         policy = _archive.array(tree, "policy", np.int64, graph.n_states, below=graph.n_pairs)
         _archive.require(np.array_equal(graph.pair_state[policy], np.arange(graph.n_states)), "policy")
         return cls(
@@ -37,6 +44,7 @@ class Shaped:
             policy,
             int(tree["n_iter"]),
             finite_number("offset", tree["offset"]),
+            weights,
         )
 
 
@@ -58,11 +66,11 @@ class Split:
     corrected_offset: float
 
     @classmethod
-    def from_tree(cls, tree: _archive.Tree, graph: Graph) -> Self:
+    def from_tree(cls, tree: _archive.Tree, space: Space, graph: Graph) -> Self:
         outcomes, n_endings = _archive.texts(tree, "outcomes"), len(graph.ending_pair)
         _archive.require(outcomes[0] == "", "outcomes")
         return cls(
-            Shaped.from_tree(tree["shaped"], graph),
+            Shaped.from_tree(tree["shaped"], space, graph),
             outcomes,
             _archive.array(tree, "value", np.float64, graph.n_finals + 1, len(outcomes)),
             _archive.array(tree, "is_split", np.bool_, graph.n_finals),
@@ -117,7 +125,7 @@ class Tables:
             finite_number("floor", tree["floor"]),
             _archive.array(tree, "final_value", np.float64, graph.n_finals + 1),
             _archive.array(tree, "is_pooled", np.bool_, graph.n_finals),
-            Shaped.from_tree(tree["shaped"], graph),
-            Split.from_tree(tree["split"], graph) if split else None,
+            Shaped.from_tree(tree["shaped"], space, graph),
+            Split.from_tree(tree["split"], space, graph) if split else None,
             bool(tree["converged"]),
         )

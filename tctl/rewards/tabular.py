@@ -12,7 +12,7 @@ from tctl.corpus import Corpus
 from tctl.errors import InputError, finite_number, one_of, whole_number
 from tctl.planning.graph import Graph
 from tctl.rewards.base import RewardModel
-from tctl.rewards.batch_lspi import lspi_q
+from tctl.rewards.batch_lspi import UNSETTLED, EdgeBatch
 from tctl.rewards.tables import Shaped, Split, Tables
 from tctl.rewards.tally import DIALOGUES, DISCOUNT, Tally, outlier_notes
 from tctl.states.space import Space
@@ -27,6 +27,7 @@ class TabularModel(RewardModel):
     floor: subtracted from every score. "min" is the lowest, so that delaying an ending never pays.
     evaluation: "model" values states in the counted MDP; "monte_carlo" averages the logged returns.
     learner: "counts" or "lspi", for the batch step that finds Q and the policy.
+    basis: "states", or "features" for a greedy policy that also acts in states never logged.
     tol: stop when no value moves by more than this share of the largest final value.
     max_iter: the most rounds of policy iteration. A fit that reaches it says so.
     clip_outliers: clip scores that lie far outside the rest.
@@ -37,6 +38,7 @@ class TabularModel(RewardModel):
     floor: float | Literal["min"] = "min"
     evaluation: Literal["model", "monte_carlo"] = "model"
     learner: Literal["counts", "lspi"] = "counts"
+    basis: Literal["states", "features"] = "states"
     tol: float = 1e-12
     max_iter: int = 10_000
     clip_outliers: bool = True
@@ -61,6 +63,12 @@ class TabularModel(RewardModel):
 
     def _fit_tables(self, corpus: Corpus, *, split: bool) -> tuple[Tables, list[str]]:
         one_of("learner", self.learner, ("counts", "lspi"))
+        by_feature = one_of("basis", self.basis, ("states", "features")) == "features"
+        if by_feature and getattr(self.states, "min_count", 1) > 1:
+            raise InputError(
+                'basis="features" (--basis) and min_count (--min-count) both decide what to do in states '
+                "never logged. Use one of them."
+            )
         tol, max_iter = (
             finite_number("tol", self.tol, least=0),
             whole_number("max_iter", self.max_iter, least=1),
@@ -83,23 +91,32 @@ class TabularModel(RewardModel):
             raise InputError("The returns overflow. Divide the scores by a constant, or raise gamma.")
         gamma, edge_count = tally.scale["gamma"], tally.counts.copy()
 
+        unsettled: set[str] = set()
+
         def offset_for(total_return: Floats | float) -> float:
             return tally.mean_score - float(np.sum(total_return)) / tally.scale["scores"]["n_scored"]
 
         def shaped(index: int, ending_value: Floats) -> Shaped:
             """`ending_value` is by ending edge and outcome."""
             value, q, policy = found["value"][index], found["q"][index], found["policy"][index]
-            if self.learner == "lspi":
+            weights = None
+            if self.learner == "lspi" or by_feature:
                 total = (tally.endings[..., DIALOGUES] * ending_value).sum(axis=1)
-                q = lspi_q(graph, edge_count, gamma, value, total, max_iter, self.n_threads)
+                batch = EdgeBatch(graph, edge_count, gamma, value, total, max_iter, self.n_threads)
+            if self.learner == "lspi":
+                q = batch.exact_q()
                 policy = graph.greedy(edge_count, gamma, q + value[graph.pair_state])
+            if by_feature and space.states.rules:
+                weights, settled = batch.feature_weights(space.states, q)
+                unsettled.update(() if settled else [UNSETTLED])
             offset = offset_for(tally.endings[..., DISCOUNT] * ending_value)
-            return Shaped(value, q, policy, found["n_iter"][index], offset)
+            return Shaped(value, q, policy, found["n_iter"][index], offset, weights)
 
         plain, split_tables = shaped(0, found["final_value"][graph.ending_final, None]), None
         if split:
             ending_value = found["split_value"][graph.ending_final]
             ending_value[:, 0] = found["unflagged_value"]
+            unsettled.clear()  # The model's policy is the split space's.
             aware = shaped(1, ending_value)
             corrections = graph.by_pair(tally.discounted) * (aware.q - plain.q)
             split_tables = Split(
@@ -124,7 +141,7 @@ class TabularModel(RewardModel):
             split_tables,
             bool(found["converged"]),
         )
-        return tables, outlier_notes(corpus, tally.scale["scores"]) + _notes(tables, max_iter)
+        return tables, outlier_notes(corpus, tally.scale["scores"]) + _notes(tables, max_iter) + [*unsettled]
 
 
 def _notes(tables: Tables, max_iter: int) -> list[str]:
