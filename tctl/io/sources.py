@@ -22,7 +22,9 @@ _COMPRESSED = {".gz", ".bz2", ".zst"}
 
 
 def open_sources(source: Any, request: Request, encoding: str) -> Iterator[Source]:
-    if isinstance(source, (str, os.PathLike)):
+    if isinstance(source, Source):
+        yield source
+    elif isinstance(source, (str, os.PathLike)):
         path = Path(source).expanduser()
         for file in _files_in(path) if path.is_dir() else [path]:
             yield _open_file(file, request, encoding)
