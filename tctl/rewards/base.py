@@ -62,16 +62,28 @@ class RewardModel(ABC):
             warnings.warn(note, TctlWarning, stacklevel=2)
         return self
 
+    def _require_alike(self, corpus: Corpus) -> None:
+        """Features from another function may have the same names, and would be misread in silence."""
+        require_corpus(corpus)
+        if "features" in self._layout and "features" in corpus.layout:
+            own = self._layout["features"]
+            if (own is None) != (corpus.layout["features"] is None):
+                used = "the default features" if own is None else f"the feature function {own!r}"
+                raise InputError(
+                    f"The model was fitted with {used}, but these transcripts were not read that way. "
+                    f"Read them again {'without' if own is None else 'with that function as'} features=."
+                )
+
     def predict(self, corpus: Corpus) -> Floats:
         """An estimated score per dialogue: its return plus a constant. Reads neither scores nor flags."""
-        require_corpus(corpus)
+        self._require_alike(corpus)
         scores = self._reward.returns(corpus, self.n_threads)
         scores += self._reward.offset
         return scores
 
     def rewards(self, corpus: Corpus) -> Floats:
         """A reward per decision, dialogue by dialogue. Dialogue i's start at corpus.offsets[i]."""
-        require_corpus(corpus)
+        self._require_alike(corpus)
         return self._reward.rewards(corpus, self.n_threads)
 
     def step_reward(
@@ -94,7 +106,7 @@ class RewardModel(ABC):
 
     def unseen_share(self, corpus: Corpus) -> float:
         """The share of a corpus's decisions whose state or action the training data never held."""
-        require_corpus(corpus)
+        self._require_alike(corpus)
         moves = self._reward.space.find_moves(corpus)
         return float(((moves.state < 0) | (moves.action < 0))[corpus.steps].mean())
 
@@ -105,8 +117,13 @@ class RewardModel(ABC):
 
     @property
     def read_options(self) -> dict[str, Any]:
-        """The arguments with which `tctl.read` loads another log like the one this model was fitted on."""
+        """The arguments with which `tctl.read` loads another log like the one this model was fitted on.
+
+        For a model fitted on transcripts they are those of `tctl.read_transcripts`.
+        """
         space = self._reward.space
+        if "messages" in self._layout:
+            return {"state": list(space.features), **self._layout}
         columns = {"state": list(space.features), "action": list(space.actions.names)}
         return {"dialogue": "dialogue", "turn": "turn", **columns, **self._layout}
 
@@ -145,5 +162,6 @@ class RewardModel(ABC):
         model = cls(**tree["params"] | {"states": None if states is None else States(**states)})
         model._learnt = model._learnt_from_tree(tree["learnt"])
         model.notes, model._layout = _archive.texts(tree, "notes"), dict(tree["layout"])
-        _archive.require(model._layout.keys() <= {"dialogue", "turn", "case"}, "layout")
+        keys = model._layout.keys() - {"dialogue", "case"}
+        _archive.require(keys <= {"turn"} or keys == {"messages", "features"}, "layout")
         return model
