@@ -17,11 +17,17 @@ from tctl.states import States
 from tctl.studies.validation import cross_validate
 
 if TYPE_CHECKING:
+    from tctl.io.live import LiveRewards
+    from tctl.io.messages import transcript_features
+    from tctl.io.transcripts import read_transcripts
     from tctl.planning.linear_q import LinearQ
     from tctl.planning.lspi import lspi, lstdq
 else:
     # These load SciPy's BLAS, which takes longer than all the rest of the import.
     _ON_FIRST_USE = {"LinearQ": "planning.linear_q", "lspi": "planning.lspi", "lstdq": "planning.lspi"}
+    # These load pyarrow or msgspec.
+    _ON_FIRST_USE |= {"LiveRewards": "io.live", "read_transcripts": "io.transcripts"}
+    _ON_FIRST_USE |= {"transcript_features": "io.messages"}
 
     def __getattr__(name: str) -> object:
         if name not in _ON_FIRST_USE:
@@ -38,6 +44,7 @@ __all__ = [
     "Corpus",
     "InputError",
     "LinearQ",
+    "LiveRewards",
     "NotFittedError",
     "RewardShaping",
     "Solution",
@@ -52,6 +59,8 @@ __all__ = [
     "lspi",
     "lstdq",
     "read",
+    "read_transcripts",
     "simulate",
     "solve",
+    "transcript_features",
 ]

@@ -1,13 +1,16 @@
 """The options that several commands share, and what they mean in Python."""
 
 import os
+import runpy
+import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from tctl.cli.output import tell_notes
 from tctl.corpus import Corpus
-from tctl.errors import InputError
+from tctl.errors import InputError, TctlWarning
 from tctl.io import read
 from tctl.states import States
 
@@ -23,6 +26,11 @@ COLUMNS = {
     "pre": "a student's test result before",
     "post": "a student's test result after",
 }
+_CHAT_ONLY = ("messages", "features")
+_TABLE_ONLY = ("action", "turn", "reward", "propensity")
+_OTHER_OPTIONS = ("missing", "case", "encoding", *_CHAT_ONLY)
+# Unlike the empty list that --state '' gives.
+_NO_STATE = ()
 
 
 def names(text: str) -> list[str]:
@@ -38,7 +46,7 @@ def number_or_word(text: str) -> float | str:
 
 def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
     parser.add_argument(
-        "log", metavar="LOG", help="a CSV, TSV, Parquet or JSON Lines file, or a folder of them"
+        "log", metavar="LOG", help="a CSV, TSV, Parquet or JSON Lines table, JSON transcripts, or a folder"
     )
     group = parser.add_argument_group("the log's columns", "Give '' to ignore an optional column.")
     for role in columns:
@@ -51,21 +59,87 @@ def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
         )
     group.add_argument("--case", choices=["merge", "keep"], help="for labels that differ only in letter case")
     group.add_argument("--encoding", help="default: utf-8")
+    group = parser.add_argument_group(
+        "chat transcripts",
+        "The options above then name fields, as score or info.score. --dialogue and --group take several, "
+        "as task,trial; without --dialogue, the id is the position from 0.",
+    )
+    group.add_argument("--messages", metavar="FIELD", help="the list of messages; default: messages")
+    group.add_argument(
+        "--features", metavar="FILE.py:FUNCTION", help="your function from the messages so far to a state"
+    )
 
 
 def read_log(args: Namespace, **defaults: Any) -> Corpus:
-    """The log, read with the options given, or else with `defaults`."""
-    given = {name: getattr(args, name, None) for name in (*COLUMNS, "missing", "case", "encoding")}
+    """The log, a table or transcripts, read with the options given, or else with `defaults`."""
+    given = {name: getattr(args, name, None) for name in (*COLUMNS, *_OTHER_OPTIONS)}
     options: dict[str, Any] = {
         name: None if value == "" else value for name, value in given.items() if value is not None
     }
-    return read(args.log, **defaults | options)
+    no_state = getattr(args, "state", None) == _NO_STATE
+    if given["messages"] or given["features"] or "messages" in defaults or _is_chat(args.log, defaults):
+        if no_state and not defaults.get("state"):
+            defaults["state"] = None
+        return _read_transcripts(args.log, defaults, options)
+    if no_state:
+        raise InputError(
+            "Name the columns that the system knew before each action, as --state a,b. If the log holds chat "
+            "transcripts, name the field with their messages instead (--messages)."
+        )
+    return read(args.log, **defaults | {name: options[name] for name in options.keys() - _CHAT_ONLY})
+
+
+def _is_chat(log: str, defaults: dict[str, Any]) -> bool:
+    from tctl.io.conversations import looks_like_transcripts
+    from tctl.io.messages import FEATURES
+
+    # A table may carry the messages in a column of its own, but then its state columns are other ones.
+    state = defaults.get("state")
+    is_table = "action" in defaults or (state and not set(state) & set(FEATURES))
+    return not is_table and looks_like_transcripts(log)
+
+
+def _read_transcripts(log: str, defaults: dict[str, Any], options: dict[str, Any]) -> Corpus:
+    from tctl.io.transcripts import read_transcripts
+
+    if unfit := [name for name in _TABLE_ONLY if options.get(name)]:
+        hint = " To name the field with a conversation's outcome, use --score." * (unfit[0] == "reward")
+        raise InputError(f"--{unfit[0]} names a column of a table, but these are transcripts.{hint}")
+    for role in ("dialogue", "group"):
+        if options.get(role):
+            options[role] = names(options[role])
+    if function := options.pop("features", None):
+        if defaults.get("features", function) is None:
+            raise InputError("The model was fitted with the default features. Leave out --features.")
+        options["features"] = _function(function)
+    arguments = {name: value for name, value in (defaults | options).items() if name not in _TABLE_ONLY}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", TctlWarning)
+        corpus = read_transcripts(log, **arguments)
+    tell_notes(str(warning.message) for warning in caught)
+    return corpus
+
+
+def _function(where: str) -> Any:
+    file, _, name = where.rpartition(":")
+    path = Path(file).expanduser()
+    if not path.is_file():
+        raise InputError(
+            f"--features {where!r} must name a Python file and its function, as states.py:state."
+        )
+    if not callable(function := runpy.run_path(str(path)).get(name)):
+        raise InputError(f"{file} defines no function {name!r}. Correct the name in --features.")
+    return function
 
 
 def add_states(parser: ArgumentParser) -> None:
     group = parser.add_argument_group("states")
     group.add_argument(
-        "--state", type=names, required=True, metavar="A,B", help="the columns known before each action"
+        "--state",
+        type=names,
+        default=_NO_STATE,
+        metavar="A,B",
+        help="the columns known before each action; for transcripts the default is every feature",
     )
     group.add_argument("--final", type=names, metavar="A,B", help="those that final states keep; '' for none")
     group.add_argument(

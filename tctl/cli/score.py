@@ -14,7 +14,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "model", metavar="MODEL", help="a file from `tctl fit`, which knows the log's columns"
     )
     options.add_log(parser, ("dialogue", "action", "turn"))
-    parser.add_argument("--turns", action="store_true", help="give a reward per decision")
+    parser.add_argument(
+        "--turns", action="store_true", help="give a reward per decision or assistant message"
+    )
     parser.add_argument("-o", "--output", metavar="FILE", help=".csv, .tsv, .json, .jsonl or .parquet")
 
 

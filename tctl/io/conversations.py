@@ -1,0 +1,197 @@
+"""Opens whatever `read_transcripts` was given as a series of conversations, and finds fields in them."""
+
+import codecs
+import difflib
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import accumulate
+from pathlib import Path
+from typing import IO, Any, NotRequired, TypedDict
+
+import msgspec
+import pyarrow as pa
+
+from tctl.errors import InputError
+from tctl.io.messages import Message, brief
+
+ABSENT = object()
+_SUFFIX = re.compile(r"\.(json|jsonl|ndjson)(\.gz|\.bz2|\.zst)?$", re.IGNORECASE)
+_SPACE = re.compile(r"[\s\ufeff]*")
+_BLOCK = 1 << 20
+
+
+def field(record: Any, path: str) -> Any:
+    """The value at a dotted path, or ABSENT. A key may itself hold dots, and a number indexes a list."""
+    if isinstance(record, (list, tuple)):
+        record = {str(index): item for index, item in enumerate(record)}
+    if not isinstance(record, (dict, Mapping)):
+        return ABSENT
+    if path in record:
+        return record[path]
+    for key in _prefixes(path):
+        if key in record and (value := field(record[key], path[len(key) + 1 :])) is not ABSENT:
+            return value
+    return ABSENT
+
+
+def _prefixes(path: str) -> Iterator[str]:
+    return accumulate(path.split("."), "{}.{}".format)
+
+
+def no_such_field(record: Any, role: str, path: str) -> str:
+    """The remedy for a field that `record` lacks."""
+    names = [str(key)[:60] for key in record]
+    names += [f"{key}.{sub}"[:60] for key in record if isinstance(record[key], dict) for sub in record[key]]
+    close = difflib.get_close_matches(path, names, 1)
+    if role == "messages":
+        close = [name for name in names if _is_chat(field(record, name))] or close
+    guess = f"Did you mean {close[0]!r}? " if close else ""
+    return f"{guess}Name the right one with {role}= (--{role}). The fields are {names[:40]}."
+
+
+def _is_chat(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict) and "role" in value[0]
+
+
+def looks_like_transcripts(source: str) -> bool:
+    """Whether a path leads to JSON that starts with lists of messages, as no table's rows do."""
+    path = Path(source).expanduser()
+    files = _files_in(path) if path.is_dir() else [path]
+    if not files or not files[0].is_file() or not _SUFFIX.search(files[0].name):
+        return False
+    with _opened(files[0], "utf-8") as file:
+        # Without zero bytes, UTF-16 matches too.
+        head = file.read(_BLOCK).replace(b"\0", b"")
+    return re.search(rb"[:\[]\s*\[\s*\{|^\[\s*\{.*\]\s*\n\[", head) is not None and b'"role"' in head
+
+
+class Conversations:
+    """Yields each conversation after its place, such as "runs.jsonl, line 3, ".
+
+    Given the paths of the only `fields` wanted, the parser builds nothing else.
+    """
+
+    def __init__(self, messages: str, encoding: str, fields: Iterable[str] | None = None) -> None:
+        self._messages, self._encoding = messages, encoding
+        shape: Any = dict[str, Any]
+        if fields is not None:
+            wanted: dict[str, Any] = {key: NotRequired[Any] for path in fields for key in _prefixes(path)}
+            if "." in messages:
+                wanted |= dict.fromkeys(_prefixes(messages), NotRequired[Any])
+                wanted[messages.partition(".")[0]] = Any
+            else:
+                wanted[messages] = Any if messages in wanted else list[Message]
+            shape = TypedDict("Conversation", wanted) if all(map(_plain_key, wanted)) else shape  # type: ignore[operator]
+        self._decode = msgspec.json.Decoder(shape | list[shape]).decode if fields is not None else None
+
+    def of(self, source: Any) -> Iterator[tuple[str, Any]]:
+        if isinstance(source, (str, os.PathLike)):
+            path = Path(source).expanduser()
+            files = _files_in(path) if path.is_dir() else [path]
+            if not files:
+                raise InputError(f"{path} holds no transcripts: no file ends in .json, .jsonl or .ndjson.")
+            for file in files:
+                yield from self._in_file(file)
+        elif isinstance(source, Mapping) or self._is_bare(source):
+            yield from self._in_value("", source)
+        elif hasattr(source, "__arrow_c_stream__"):
+            try:
+                records = pa.table(source).to_pylist()
+            except pa.ArrowException as error:
+                raise InputError(f"The table cannot be read ({error}). Pass a list of dicts.") from None
+            yield from self.of(records)
+        elif isinstance(source, Iterable) and not isinstance(source, (bytes, io.IOBase)):
+            for item in source:
+                yield from self.of(item) if isinstance(item, (str, os.PathLike)) else [("", item)]
+        else:
+            raise InputError(
+                f"Cannot read transcripts from {brief(source)}. Pass a path or a list of conversations."
+            )
+
+    def _in_file(self, path: Path) -> Iterator[tuple[str, Any]]:
+        if not path.is_file():
+            raise InputError(f"{path}: there is no such file. Check the path.")
+        by_line = (suffix := _SUFFIX.search(path.name)) is not None and suffix[1].lower() != "json"
+        with _opened(path, self._encoding) as file:
+            if by_line:
+                for number, line in enumerate(file, 1):
+                    yield from self._in_text(line, path, number)
+            else:
+                yield from self._in_text(file.read(), path, 0)
+
+    def _in_text(self, data: bytes, path: Path, line: int) -> Iterator[tuple[str, Any]]:
+        """The conversations in one line of a file, or with line 0 in all of it."""
+        place = f"{path}, line {line}, " if line else f"{path}, "
+        try:
+            values = [(place, self._decode(data) if self._decode else msgspec.json.decode(data))]
+        except (ValueError, RecursionError):
+            values = _parse_leniently(data, path, line)
+        for place, value in values:
+            yield from self._in_value(place, value)
+
+    def _in_value(self, place: str, value: Any) -> list[tuple[str, Any]]:
+        if isinstance(value, Mapping) and field(value, self._messages) is ABSENT:
+            # An export may wrap its conversations, as {"version": 2, "runs": [...]}.
+            lists = [item for item in value.values() if isinstance(item, list) and item]
+            lists = [item for item in lists if field(item[0], self._messages) is not ABSENT]
+            value = lists[0] if len(lists) == 1 else value
+        several = isinstance(value, list) and not self._is_bare(value)
+        return [(place, record) for record in value] if several else [(place, value)]
+
+    def _is_bare(self, value: Any) -> bool:
+        """Whether a list is one conversation's messages. A conversation may have a "role" field too."""
+        return _is_chat(value) and field(value[0], self._messages) is ABSENT
+
+
+def _plain_key(key: str) -> bool:
+    """msgspec takes no field whose name needs an escape."""
+    return key.isprintable() and '"' not in key and "\\" not in key
+
+
+def _files_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.rglob("[!._]*") if path.is_file() and _SUFFIX.search(path.name))
+
+
+@contextmanager
+def _opened(path: Path, encoding: str) -> Iterator[IO[bytes]]:
+    """A possibly compressed file, as UTF-8."""
+    try:
+        codec = codecs.lookup(encoding).name
+    except (LookupError, TypeError):
+        raise InputError(f"{encoding!r} is not an encoding. Try utf-8, utf-16 or cp1252.") from None
+    try:
+        stream = pa.transcoding_input_stream(pa.input_stream(path), codec, "utf-8")
+        with io.BufferedReader(stream, _BLOCK) as file:
+            yield file
+    except UnicodeError:
+        raise InputError(f"{path} is not {encoding} text. Name its encoding (--encoding).") from None
+    except (OSError, pa.ArrowException) as error:
+        raise InputError(f"{path} cannot be read ({error}). Check it, or export it again.") from None
+
+
+def _parse_leniently(data: bytes, path: Path, line: int) -> list[tuple[str, Any]]:
+    """Python's parser names a fault's line, and reads the NaN and the half emoji that Python writes."""
+    if b"\0" in data[:4]:
+        raise UnicodeError
+    text, decoder, values = data.decode(), json.JSONDecoder(strict=False), []
+    number, counted, end = line or 1, 0, 0
+    while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
+        number, counted = number + text.count("\n", counted, start), start
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            remedy = "Write one whole conversation per line, or name the file .json if they span lines."
+            raise InputError(
+                f"{path}, line {line or error.lineno}, column {error.colno}: not JSON ({error.msg}). "
+                + (remedy if line else "Correct it, or export the file again as JSON or JSON Lines.")
+            ) from None
+        except (ValueError, RecursionError):
+            raise InputError(
+                f"{path}, line {number}: a value is nested too deeply, or a number is too long. Remove it."
+            ) from None
+        values.append((f"{path}, line {number}, ", value))
+    return values if line or len(values) != 1 else [(f"{path}, ", values[0][1])]
