@@ -6,12 +6,15 @@ threads changes no bit of a result. Threads are started per call, because a kept
 
 import os
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Generator, Iterable
+from itertools import chain, islice
 from typing import TypeVar
 
 from tctl.errors import whole_number
 
 T = TypeVar("T")
+Item = TypeVar("Item")
 
 
 def thread_count(n_threads: int | None) -> int:
@@ -56,3 +59,27 @@ def run(work: Callable[[int], T], n_pieces: int, n_threads: int | None) -> list[
     if failures:
         raise failures[0]
     return [results[index] for index in range(n_pieces)]
+
+
+def stream(
+    work: Callable[[Item], T], items: Iterable[Item], n_threads: int | None
+) -> Generator[T, None, None]:
+    """map(work, items), computed by threads that stay a few items ahead of the caller."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    n_threads, items = thread_count(n_threads), iter(items)
+    first = list(islice(items, n_threads + 1))
+    if n_threads == 1 or len(first) == 1:
+        yield from map(work, chain(first, items))
+        return
+    pool = ThreadPoolExecutor(n_threads)
+    try:
+        coming = deque(pool.submit(work, item) for item in first)
+        first.clear()
+        for item in items:
+            coming.append(pool.submit(work, item))
+            yield coming.popleft().result()
+        while coming:
+            yield coming.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)
