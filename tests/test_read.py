@@ -14,7 +14,7 @@ from pyarrow import csv, parquet
 
 import tctl
 from tctl._core.rows import RowCoder
-from tctl.io import cells, delimited, sources
+from tctl.io import cells, frames, textfile
 from tests.logs import SIX_DIALOGUES, random_logs, rows_of
 
 CLEAN = """dialogue,turn,slot,level,action,score,completed
@@ -124,8 +124,8 @@ def test_every_kind_of_source(read, tmp_path):
 
 
 def test_a_log_of_many_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK_BYTES", 1 << 12)
-    monkeypatch.setattr(sources, "BATCH_ROWS", 1000)
+    monkeypatch.setattr(textfile, "BLOCK_BYTES", 1 << 12)
+    monkeypatch.setattr(frames, "BATCH_ROWS", 1000)
     corpus = tctl.simulate.restaurant(9000, noise=1)
     table = tctl.log_table(corpus).to_arrow()
     csv.write_csv(table, tmp_path / "log.csv")
@@ -158,7 +158,7 @@ def test_row_coder_equals_a_dict(table):
     for part in filter(None, (table[: len(table) // 2], table[len(table) // 2 :])):
         columns = [pa.array([column[0], *column])[1:] for column in zip(*part, strict=True)]
         expected_new = [part.index(row) for row in dict.fromkeys(part) if row not in known]
-        codes, new = coder.code([cells.memory(column) for column in columns], len(part))
+        codes, new = coder.code(cells.memory(columns), len(part))
         assert codes.tolist() == [known.setdefault(row, len(known)) for row in part]
         assert new.tolist() == expected_new
 
@@ -211,7 +211,7 @@ def test_labels_that_differ_in_case(read):
         (CLEAN.replace("close,1", "close,1_0"), "line 5, column 'score'.*not a number"),
         (CLEAN.replace("close,1", "close,-inf"), "line 5, column 'score': the value is infinite"),
         (CLEAN.replace("close,1", 'close,"1,234"'), "line 5.*thousands separator"),
-        (CLEAN.replace("confirm,4.5", "confirm,3"), r"line 3, .*'007' has 3.0 here but 4.5 at .*line 2"),
+        (CLEAN.replace("confirm,4.5", "confirm,3"), r"line 3, .*'007' has 3.0 here but 4.5 earlier .*line 2"),
         (CLEAN.replace("confirm,4.5,1", "confirm,4.5,no"), "line 3, column 'completed'"),
         (CLEAN.replace("007,1", "007,0"), "line 3, column 'turn': dialogue '007' repeats a turn number"),
         (CLEAN.replace("007,1", "007,"), "line 3, column 'turn'.*no turn number"),
@@ -225,7 +225,7 @@ def test_labels_that_differ_in_case(read):
         (lines(HEADER + ",text", *(line + ',"hello' for line in LINES)), "line 2: a quotation mark"),
         (lines(HEADER + ",text", LINES[0] + ',"hi', LINES[1] + ",ok"), "line 2: a quotation mark"),
         (lines(*["dialogue,slot,level,action", "1,a,b,ask"] * 2), "line 3: the row repeats the header"),
-        (lines(HEADER, *(f"{i},0,a,b,ask,1,{i}" for i in range(40))), "'completed' has 40 different values"),
+        (lines(HEADER, *(f"{i},0,a,b,ask,1,{i}" for i in range(40))), "line 18.*more than 16 different"),
         (lines(HEADER + ",propensity", LINES[0] + ",0"), "line 2, column 'propensity'"),
         (HEADER, "has no rows"),
         (lines(HEADER, ",,,,,,"), "only blank rows"),

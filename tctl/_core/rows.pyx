@@ -1,12 +1,19 @@
-"""Gives each distinct row of a stream of Arrow columns a code, in order of first appearance."""
+"""Compares and codes the rows of Arrow columns.
+
+A column comes as its bytes, and either n + 1 offsets into them or the width of a cell.
+"""
 
 from libc.stdlib cimport calloc, free, realloc
 from libc.string cimport memcmp, memcpy, memset
 
+from .prefetch cimport prefetch
 from .types cimport i32, i64, u8, u32, u64
 
 import numpy as np
 
+# Rows are coded this many at a time, so that their cache misses overlap.
+cdef enum:
+    CHUNK = 128
 
 cdef struct Column:
     const u8* data
@@ -16,36 +23,78 @@ cdef struct Column:
 
 cdef struct Slot:
     u32 hash
-    i32 code_plus_one  # 0 marks an empty slot
+    u32 key  # where the key starts among the stored words; 0 marks an empty slot
+
+ctypedef fused value_t:
+    double
+    i32
+    u8
 
 
-cdef inline u32 hash_words(const u8* key, i64 size) noexcept nogil:
-    cdef u64 word, mixed = 0x9E3779B97F4A7C15ULL
-    cdef i64 i
-    for i in range(size >> 3):
-        memcpy(&word, key + 8 * i, 8)
-        mixed = (mixed ^ word) * 0xD6E8FEB86659FD93ULL
-        mixed ^= mixed >> 32
-    return <u32>((mixed * 0xD6E8FEB86659FD93ULL) >> 32)
+cdef class Columns:
+    """Checked pointers into columns of n rows."""
+
+    cdef Column* at
+    cdef i64 count
+    cdef list views
+
+    def __cinit__(self, list cells, i32 n):
+        cdef const u8[::1] data
+        cdef const i32[::1] offsets
+        cdef i64 c, row
+        cdef bint falls = n < 0
+        self.count, self.views = len(cells), []
+        self.at = <Column*>calloc(self.count + 1, sizeof(Column))
+        if self.at == NULL:
+            raise MemoryError
+        for c, (data, layout) in enumerate(cells):
+            self.views.append(data)
+            self.at[c].size = len(data)
+            self.at[c].data = &data[0] if len(data) else <u8*>self.at
+            if isinstance(layout, int):
+                self.at[c].width = layout
+                if falls or layout < 0 or layout * n > len(data):
+                    raise ValueError("a column is shorter than its rows")
+                continue
+            offsets = layout
+            if falls or len(offsets) <= n or offsets[0] < 0 or offsets[n] > len(data):
+                raise ValueError("a column is shorter than its rows")
+            self.views.append(offsets)
+            self.at[c].offsets = &offsets[0]
+            for row in range(n):
+                falls |= offsets[row + 1] < offsets[row]
+        if falls:
+            raise ValueError("a column's offsets must not fall")
+
+    def __dealloc__(self):
+        free(self.at)
+
+    cdef i64 most_words(self, i64 start, i64 stop) noexcept nogil:
+        """An upper bound on the size of these rows' keys."""
+        cdef i64 c, size = 16 * (stop - start) + 32
+        for c in range(self.count):
+            size += (self.at[c].width + 5) * (stop - start)
+            if self.at[c].offsets != NULL:
+                size += self.at[c].offsets[stop] - self.at[c].offsets[start]
+        return size // 8
 
 
 cdef inline i64 write_key(const Column* columns, i64 n_columns, i64 row, u8* key) noexcept nogil:
-    """Join a row's cells, each behind its length, and pad to whole words. Returns the size."""
-    cdef i64 c, start, size = 0
-    cdef i32 length
+    """Join a row's cells, each text behind its length, and pad with zeros. Returns the number of words."""
+    cdef i64 c, start, length, size = 0
+    cdef u32 long_length
     for c in range(n_columns):
         if columns[c].offsets == NULL:
-            start, length = row * columns[c].width, <i32>columns[c].width
+            start, length = row * columns[c].width, columns[c].width
         else:
             start = columns[c].offsets[row]
-            length = columns[c].offsets[row + 1] - <i32>start
-        if length < 255:
-            key[size] = <u8>length
+            length = columns[c].offsets[row + 1] - start
+            key[size] = <u8>min(length, 255)
             size += 1
-        else:
-            key[size] = 255
-            memcpy(key + size + 1, &length, 4)
-            size += 5
+            if length >= 255:
+                long_length = <u32>length
+                memcpy(key + size, &long_length, 4)
+                size += 4
         # A copy of constant size is one instruction; the next cell overwrites the excess.
         if length <= 16 and start + 16 <= columns[c].size:
             memcpy(key + size, columns[c].data + start, 16)
@@ -53,111 +102,207 @@ cdef inline i64 write_key(const Column* columns, i64 n_columns, i64 row, u8* key
             memcpy(key + size, columns[c].data + start, length)
         size += length
     memset(key + size, 0, 8)
-    return (size + 7) & ~7
+    return (size + 7) >> 3
+
+
+cdef inline u32 hash_words(const u64* key, i64 n_words) noexcept nogil:
+    cdef u64 mixed = 0x9E3779B97F4A7C15ULL
+    cdef i64 i
+    for i in range(n_words):
+        mixed = (mixed ^ key[i]) * 0xD6E8FEB86659FD93ULL
+        mixed ^= mixed >> 32
+    return <u32>((mixed * 0xD6E8FEB86659FD93ULL) >> 32)
+
+
+cdef inline bint same_words(const u64* one, const u64* other, i64 n_words) noexcept nogil:
+    cdef i64 i
+    for i in range(n_words):
+        if one[i] != other[i]:
+            return False
+    return True
 
 
 cdef class RowCoder:
-    """A hash table of the rows seen so far. One thread may use it at a time."""
+    """Numbers distinct rows in order of first appearance. One thread may use it at a time."""
 
     cdef Slot* slots
-    cdef u8* keys
-    cdef i64* key_start
-    cdef i64 n_slots, n_rows, key_capacity
+    # Each key follows a word that holds its length above its code.
+    cdef u64* words
+    cdef i64 n_slots, n_words, word_capacity
+    cdef readonly i64 n_codes
+    cdef bint busy
 
     def __dealloc__(self):
         free(self.slots)
-        free(self.keys)
-        free(self.key_start)
+        free(self.words)
 
-    cdef bint grow_slots(self) noexcept nogil:
-        cdef i64 i, at, n_slots = max(1024, 2 * self.n_slots)
-        cdef i64* key_start = <i64*>realloc(self.key_start, (n_slots // 2 + 1) * sizeof(i64))
-        if key_start == NULL or n_slots > 1LL << 31:
-            self.key_start = self.key_start if key_start == NULL else key_start
-            return False
-        self.key_start = key_start
-        self.key_start[0] = 0
-        cdef Slot* slots = <Slot*>calloc(n_slots, sizeof(Slot))
+    cdef bint grow_slots(self, i64 n_slots) noexcept nogil:
+        cdef i64 i, at
+        cdef Slot* slots = <Slot*>calloc(n_slots, sizeof(Slot)) if n_slots <= 1LL << 31 else NULL
         if slots == NULL:
             return False
         for i in range(self.n_slots):
-            if self.slots[i].code_plus_one:
+            if self.slots[i].key:
                 at = self.slots[i].hash & (n_slots - 1)
-                while slots[at].code_plus_one:
+                while slots[at].key:
                     at = (at + 1) & (n_slots - 1)
                 slots[at] = self.slots[i]
         free(self.slots)
         self.slots, self.n_slots = slots, n_slots
         return True
 
-    cdef bint reserve(self, i64 key_size) noexcept nogil:
-        """Make room for one more row."""
-        if 2 * self.n_rows >= self.n_slots and not self.grow_slots():
+    cdef bint reserve(self, i64 n_words) noexcept nogil:
+        """Make room for one more chunk."""
+        cdef u64* words
+        cdef i64 needed = self.n_words + n_words
+        if needed >= 1LL << 32:
             return False
-        cdef i64 needed = self.key_start[self.n_rows] + key_size
-        cdef u8* keys
-        if needed > self.key_capacity:
-            keys = <u8*>realloc(self.keys, 2 * needed)
-            if keys == NULL:
+        if needed > self.word_capacity:
+            words = <u64*>realloc(self.words, 2 * needed * sizeof(u64))
+            if words == NULL:
                 return False
-            self.keys, self.key_capacity = keys, 2 * needed
-        return True
+            self.words, self.word_capacity = words, 2 * needed
+        # A small table is kept sparse for speed, and a large one full for memory.
+        if self.n_codes + CHUNK <= (self.n_slots // 4 if self.n_slots < 1 << 17 else self.n_slots // 8 * 5):
+            return True
+        return self.grow_slots(max(8 * CHUNK, 2 * self.n_slots))
 
-    cdef inline bint holds(self, i32 code, const u8* key, i64 size) noexcept nogil:
-        cdef i64 start = self.key_start[code]
-        return self.key_start[code + 1] - start == size and memcmp(self.keys + start, key, size) == 0
-
-    cdef inline i32 find_or_add(self, const u8* key, i64 size) noexcept nogil:
-        cdef u32 hashed = hash_words(key, size)
-        cdef i64 at = hashed & (self.n_slots - 1)
-        while self.slots[at].code_plus_one:
-            if self.slots[at].hash == hashed and self.holds(self.slots[at].code_plus_one - 1, key, size):
-                return self.slots[at].code_plus_one - 1
-            at = (at + 1) & (self.n_slots - 1)
-        self.key_start[self.n_rows + 1] = self.key_start[self.n_rows] + size
-        self.n_rows += 1
-        self.slots[at] = Slot(hashed, <i32>self.n_rows)
-        return <i32>self.n_rows - 1
-
-    def code(self, list cells, i64 n):
-        """Code n rows. Returns their codes, and the positions of the rows never seen before.
-
-        Each of `cells` is a column: its bytes, and either n + 1 offsets into them or a cell's width.
-        """
-        cdef i64 c, row, size, known, n_new = 0, n_columns = len(cells), longest = 32
-        cdef i32 code = -1
-        cdef const u8[::1] data
-        cdef const i32[::1] offsets
-        cdef u8* key
-        cdef u8[::1] memory = np.zeros((n_columns + 1) * sizeof(Column), np.uint8)
-        cdef Column* columns = <Column*>&memory[0]
-        for c, (data, layout) in enumerate(cells):
-            columns[c].size = data.shape[0]
-            columns[c].data = &data[0] if data.shape[0] else &memory[0]
-            if isinstance(layout, int):
-                columns[c].width = layout
-                longest += columns[c].width + 5
+    cdef i64 code_chunk(self, Columns columns, i64 start, i64 stop, i32* codes, i32* new) noexcept nogil:
+        """Returns the number of new rows. Keys are built behind the stored ones, and new ones move down."""
+        cdef u64* keys[CHUNK + 1]
+        cdef u32 hashes[CHUNK]
+        cdef i64 i, word, at, size, n_new = 0, n = stop - start, mask = self.n_slots - 1
+        cdef Slot* slots = self.slots
+        cdef u64* stored
+        keys[0] = self.words + self.n_words + 1
+        for i in range(n):
+            keys[i + 1] = keys[i] + write_key(columns.at, columns.count, start + i, <u8*>keys[i]) + 1
+        for i in range(n):
+            hashes[i] = hash_words(keys[i], keys[i + 1] - keys[i] - 1)
+            prefetch(slots, (hashes[i] & mask) * sizeof(Slot))
+        if self.n_words > 1 << 16:
+            for i in range(n):
+                if slots[hashes[i] & mask].hash == hashes[i]:
+                    prefetch(self.words, slots[hashes[i] & mask].key * sizeof(u64))
+        for i in range(n):
+            at, size = hashes[i] & mask, keys[i + 1] - keys[i] - 1
+            while slots[at].key:
+                stored = self.words + slots[at].key - 1
+                if slots[at].hash == hashes[i] and <i64>(stored[0] >> 32) == size:
+                    if same_words(stored + 1, keys[i], size):
+                        break
+                at = (at + 1) & mask
             else:
-                offsets = layout
-                columns[c].offsets = &offsets[0]
-                longest += offsets[n] - offsets[0] + 5
+                slots[at] = Slot(hashes[i], <u32>(self.n_words + 1))
+                stored = self.words + self.n_words
+                stored[0] = <u64>size << 32 | <u64>self.n_codes
+                for word in range(size):
+                    stored[word + 1] = keys[i][word]
+                self.n_words += size + 1
+                self.n_codes += 1
+                new[n_new] = <i32>(start + i)
+                n_new += 1
+            codes[start + i] = <i32>stored[0]
+        return n_new
 
-        codes, new_rows = np.empty(n, np.int32), np.empty(n, np.int64)
-        cdef i32[::1] out = codes
-        cdef i64[::1] new = new_rows
+    def code(self, list cells, i32 n):
+        """Code n rows. Returns their codes, and the positions of the rows never seen before."""
+        cdef Columns columns = Columns(cells, n)
+        cdef i64 stop, start = 0, n_new = 0
+        codes, new_rows = np.empty(n, np.int32), np.empty(n, np.int32)
+        cdef i32[::1] out = codes, new = new_rows
+        if self.busy:
+            raise RuntimeError("another thread is using this RowCoder")
+        self.busy = True
         with nogil:
-            for row in range(n):
-                if not self.reserve(longest):
-                    with gil:
-                        raise MemoryError("the log has more distinct rows than fit in memory")
-                # The key is built where it would be stored, so a new row costs no copy.
-                key = self.keys + self.key_start[self.n_rows]
-                size = write_key(columns, n_columns, row, key)
-                if code < 0 or not self.holds(code, key, size):
-                    known = self.n_rows
-                    code = self.find_or_add(key, size)
-                    if self.n_rows > known:
-                        new[n_new] = row
-                        n_new += 1
-                out[row] = code
+            while start < n:
+                stop = min(start + CHUNK, n)
+                if not self.reserve(columns.most_words(start, stop)):
+                    break
+                n_new += self.code_chunk(columns, start, stop, &out[0], &new[n_new])
+                start = stop
+        self.busy = False
+        if start < n:
+            raise MemoryError("the log has more distinct rows than fit in memory")
         return codes, new_rows[:n_new]
+
+
+cdef u64 FIRST_BYTES[9]
+for n_bytes in range(9):
+    memset(&FIRST_BYTES[n_bytes], 255, n_bytes)
+
+
+cdef inline bint differ(const Column* column, i64 one, i64 other, i64 length) noexcept nogil:
+    """Compare the bytes at two places, `one` first. Short cells need no call and no branch."""
+    cdef u64 one_word, other_word
+    if length > 8 or other + 8 > column.size:
+        return memcmp(column.data + one, column.data + other, length) != 0
+    memcpy(&one_word, column.data + one, 8)
+    memcpy(&other_word, column.data + other, 8)
+    return (one_word ^ other_word) & FIRST_BYTES[length] != 0
+
+
+def run_starts(list cells, i32 n):
+    """The first row, and each row that differs from the one before."""
+    cdef Columns columns = Columns(cells, n)
+    cdef Column column
+    cdef i64 c, row, length, before, n_runs = 0
+    starts = np.empty(n + 1, np.int32)
+    cdef i32[::1] out = starts
+    cdef u8[::1] changed = np.zeros(n + 1, np.uint8)
+    with nogil:
+        changed[0] = True
+        for c in range(columns.count):
+            column = columns.at[c]
+            if column.offsets == NULL:
+                for row in range(1, n):
+                    before = (row - 1) * column.width
+                    changed[row] |= differ(&column, before, before + column.width, column.width)
+                continue
+            for row in range(1, n):
+                length, before = column.offsets[row + 1] - column.offsets[row], column.offsets[row - 1]
+                changed[row] |= length != column.offsets[row] - before
+                changed[row] |= differ(&column, before, column.offsets[row], length)
+        for row in range(n):
+            out[n_runs] = <i32>row
+            n_runs += changed[row]
+    return starts[:n_runs]
+
+
+cdef inline bint is_value(double value, double absent) noexcept nogil:
+    return value == value and value != absent
+
+
+def agree(value_t[::1] agreed, const i32[::1] owners, const value_t[::1] values, double absent):
+    """Give each value to its owner. Returns the first position whose owner has another value, or -1.
+
+    NaN and `absent` are no value, and an owner outside `agreed` is nobody.
+    """
+    cdef i64 i, conflict = -1
+    cdef value_t held
+    with nogil:
+        for i in range(min(owners.shape[0], values.shape[0])):
+            if 0 <= owners[i] < agreed.shape[0] and is_value(values[i], absent):
+                held = agreed[owners[i]]
+                if is_value(held, absent) and held != values[i]:
+                    conflict = i
+                    break
+                agreed[owners[i]] = values[i]
+    return conflict
+
+
+def destinations(i64[::1] next_free, const i32[::1] owners, const i32[::1] lengths):
+    """A position for each row of some runs: its owner's next free one, or -1 if it has no owner."""
+    if len(owners) != len(lengths) or np.min(lengths, initial=0) < 0:
+        raise ValueError("each run needs an owner and a length")
+    positions = np.full(np.sum(lengths, dtype=np.int64), -1, np.int64)
+    cdef i64[::1] out = positions
+    cdef i64 run, i, row = 0
+    with nogil:
+        for run in range(owners.shape[0]):
+            if 0 <= owners[run] < next_free.shape[0]:
+                for i in range(lengths[run]):
+                    out[row + i] = next_free[owners[run]] + i
+                next_free[owners[run]] += lengths[run]
+            row += lengths[run]
+    return positions

@@ -46,7 +46,7 @@ def number_or_word(text: str) -> float | str:
 
 def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
     parser.add_argument(
-        "log", metavar="LOG", help="a CSV, TSV, Parquet or JSON Lines table, JSON transcripts, or a folder"
+        "log", metavar="LOG", help="a CSV, Parquet, JSON Lines or xlsx table, JSON transcripts, or a folder"
     )
     group = parser.add_argument_group("the log's columns", "Give '' to ignore an optional column.")
     for role in columns:
@@ -86,7 +86,8 @@ def read_log(args: Namespace, **defaults: Any) -> Corpus:
             "Name the columns that the system knew before each action, as --state a,b. If the log holds chat "
             "transcripts, name the field with their messages instead (--messages)."
         )
-    return read(args.log, **defaults | {name: options[name] for name in options.keys() - _CHAT_ONLY})
+    table_options = {name: options[name] for name in options.keys() - _CHAT_ONLY}
+    return read(args.log, n_threads=args.threads, **defaults | table_options)
 
 
 def _is_chat(log: str, defaults: dict[str, Any]) -> bool:

@@ -1,321 +1,258 @@
-"""From scanned rows to a corpus: dialogues, their order, their scores and their transitions."""
+"""From a scanned log to a corpus: rows in order, checked, and coded as transitions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pyarrow import compute
 
-from tctl._core.rows import RowCoder
-from tctl._labels import LabelRows, Labels, label_key, narrowest, outcome_key, rank_rows
-from tctl._parallel import pieces
-from tctl._types import Case, Codes, Flags, Floats, Integers, Steps
-from tctl.corpus import MAX_OUTCOMES, Corpus, Transitions
+from tctl._core.rows import RowCoder, destinations
+from tctl._labels import LabelRows, Labels, narrowest, rank_rows
+from tctl._parallel import stream
+from tctl._types import Codes, Flags, Integers, Offsets, Steps
+from tctl.corpus import Corpus, Transitions
 from tctl.errors import InputError
-from tctl.io.columns import Request
 from tctl.io.scan import Scan
 
 _ROWS_AT_ONCE = 1 << 16
+# A transition's key holds, from the top: whether it ends the dialogue, its state and action, its next state.
+_ENDS = 1 << 62
+_PAIR_SHIFT = 31
 
 
-def assemble(log: Scan, request: Request) -> Corpus:
-    heading_of_row, heading_cells = log.headings.finish()
-    move_of_row, move_cells = log.moves.finish()
-    states, state_of_move = _label_rows(move_cells, request.state, request.case)
-    actions, action_of_move = _label_rows(move_cells, request.action, request.case)
-    move_acts = ~_blank(actions)[action_of_move]
+def assemble(log: Scan, n_threads: int | None) -> Corpus:
+    request = log.request
+    log.moves.finish()
+    ids = log.ids.finish()
+    states, state_of_move = _label_rows(log, request.state)
+    actions, action_of_move = _label_rows(log, request.action)
+    pair_of_move, move_of_pair = rank_rows(
+        [state_of_move, action_of_move], [len(states), len(actions)], len(state_of_move)
+    )
+    no_action = np.all(actions.codes == np.array([labels.code("") for labels in actions.columns]), axis=1)
+    key_of_move = np.where(no_action[action_of_move], -1, pair_of_move.astype(np.int64) << _PAIR_SHIFT)
 
-    headings = _Headings(heading_cells, heading_of_row, log, request)
-    headings.refuse_repeated_header(actions)
-    kept = headings.rows_with_id(move_of_row, move_acts | ~_blank(states)[state_of_move])
-    numbers = {role: np.concatenate(parts) for role, parts in log.row_numbers.items()}
-    rows = _Rows.in_order(headings, kept, numbers.get("turn"), request)
+    linker = _Linker(log, *_by_dialogue(log, len(ids)), key_of_move, state_of_move)
+    keys, steps, offsets, logged = linker.link(n_threads)
+    del linker, key_of_move
+    moves = move_of_pair[(keys & (_ENDS - 1)) >> _PAIR_SHIFT]
+    next_states = (keys & ((1 << _PAIR_SHIFT) - 1)).astype(np.int32)
+    n_inner = int(np.searchsorted(keys, _ENDS))
 
-    moves = rows.pick(move_of_row)
-    acts = move_acts[moves]
-    ends = rows.ends(acts, request)
-    transitions, steps = _link(moves, acts, rows.last, ends, state_of_move, action_of_move)
-    offsets = np.concatenate([[0], np.flatnonzero(ends[acts]) + 1])
-
-    outcome, outcomes = headings.outcomes()
-    group, groups = headings.groups()
+    columns = {role: log.of_dialogue.pop(role)[: len(ids)].copy() for role in list(log.of_dialogue)}
+    flags = sorted(log.flags)
+    rank_of_flag = np.array([flags.index(key) for key in log.flags], np.uint8)
+    group, groups = columns.get("group"), None
+    if group is not None:
+        names, alone = log.groups.finish(), np.flatnonzero(group < 0)
+        group[alone] = len(names) + np.arange(len(alone))
+        groups = pa.concat_arrays([names, ids.take(alone).cast(names.type)])
     return Corpus(
         states=states,
         actions=actions,
-        transitions=transitions,
+        transitions=Transitions(state_of_move[moves], action_of_move[moves], next_states, n_inner),
         steps=steps,
         offsets=offsets,
-        score=headings.numbers("score"),
-        outcome=outcome,
-        outcomes=outcomes,
-        id_column=headings.ids,
+        score=columns["score"] if "score" in columns else np.full(len(ids), np.nan),
+        outcome=rank_of_flag[columns["completed"]]
+        if "completed" in columns
+        else np.zeros(len(ids), np.uint8),
+        outcomes=tuple(log.flags[key] for key in flags),
+        id_column=ids,
         group=group,
         groups=groups,
-        pre=headings.numbers("pre") if "pre" in heading_cells else None,
-        post=headings.numbers("post") if "post" in heading_cells else None,
-        turn=rows.turns(numbers["turn"], acts) if "turn" in numbers else None,
-        reward=rows.rewards(numbers["reward"], acts) if "reward" in numbers else None,
-        propensity=rows.propensities(numbers["propensity"], acts, request)
-        if "propensity" in numbers
-        else None,
+        pre=columns.get("pre"),
+        post=columns.get("post"),
+        turn=logged.get("turn"),
+        reward=logged.get("reward"),
+        propensity=logged.get("propensity"),
         layout={"dialogue": request.dialogue, "turn": request.optional.get("turn"), "case": request.case},
     )
 
 
-def _encode(column: Any) -> tuple[Any, Codes]:
-    """The distinct values in order of first appearance, and each cell's position among them."""
-    encoded = column.dictionary_encode().combine_chunks()
-    return encoded.dictionary, encoded.indices.to_numpy()
-
-
-def _label_rows(cells: dict[str, Any], names: Sequence[str], case: Case) -> tuple[LabelRows, Codes]:
+def _label_rows(log: Scan, names: Sequence[str]) -> tuple[LabelRows, Codes]:
+    """The distinct rows of labels in some columns, and each move's row."""
+    n_moves = sum(map(len, log.moves.parts[log.request.action[0]]))
     columns, codes = [], []
     for name in names:
-        distinct, position = _encode(cells[name])
-        labels, code_of_distinct = Labels.of(name, distinct.to_pylist(), case)
+        labels, code_of_text = Labels.of(name, log.moves.texts[name].finish().to_pylist(), log.request.case)
         columns.append(labels)
-        codes.append(code_of_distinct[position])
+        codes.append(
+            code_of_text.astype(narrowest(len(labels))).take(np.concatenate(log.moves.parts.pop(name)))
+        )
     sizes = [len(labels) for labels in columns]
-    row_of_move, examples = rank_rows(codes, sizes, len(next(iter(cells.values()))))
-    table = np.empty((len(examples), len(names)), narrowest(max(sizes, default=1)))
+    row_of_move, examples = rank_rows(codes, sizes, n_moves)
+    table = np.empty((len(names), len(examples)), narrowest(max(sizes, default=1)))
     for i, column in enumerate(codes):
-        table[:, i] = column[examples]
-    return LabelRows(tuple(columns), table), row_of_move
+        table[i] = column.take(examples)
+    return LabelRows(tuple(columns), np.ascontiguousarray(table.T)), row_of_move
 
 
-def _blank(rows: LabelRows) -> Flags:
-    empty = [labels.code("") for labels in rows.columns]
-    blank: Flags = np.all(rows.codes == np.array(empty), axis=1)
-    return blank
+def _by_dialogue(log: Scan, n_dialogues: int) -> tuple[dict[str, NDArray[Any]], Offsets]:
+    """The rows' values dialogue by dialogue, each in file order, and where each dialogue starts."""
+    starts = np.zeros(n_dialogues + 1, np.int64)
+    in_order, latest = True, 0
+    for batch in log.batches:
+        np.add.at(starts, batch.dialogues + 1, batch.lengths.astype(np.int64))
+        in_order &= bool(np.all(np.diff(batch.dialogues, prepend=np.int32(latest)) >= 0))
+        latest = batch.dialogues[-1]
+    starts[0] = 0
+    np.cumsum(starts, out=starts)
 
-
-class _Headings:
-    """The dialogue-level cells, each of which may stand on one row of a dialogue or on all."""
-
-    def __init__(self, cells: dict[str, Any], heading_of_row: Integers, log: Scan, request: Request) -> None:
-        self.cells, self.of_row, self.place, self.request = cells, heading_of_row, log.place, request
-        self.ids, self.dialogue = self._identify(cells["dialogue"])
-
-    @staticmethod
-    def _identify(column: Any) -> tuple[Any, Codes]:
-        """Distinct ids and each cell's position among them, which is -1 for an empty cell."""
-        if not compute.all(compute.string_is_ascii(column)).as_py():
-            column = compute.utf8_normalize(column, "NFC")
-        ids, position = _encode(column)
-        if (empty := compute.index(ids, "").as_py()) >= 0:
-            ids = pa.concat_arrays([ids[:empty], ids[empty + 1 :]])
-            position = np.where(position == empty, -1, position - (position > empty))
-        return ids, position
-
-    def name(self, dialogue: int) -> str:
-        return f"dialogue {self.ids[dialogue].as_py()!r}"
-
-    def _place_of(self, heading: int) -> str:
-        return self.place(int((self.of_row == heading).argmax()))
-
-    def refuse_repeated_header(self, actions: LabelRows) -> None:
-        name, action = self.request.dialogue, actions.columns[0]
-        if action.name in action.spellings and (dialogue := compute.index(self.ids, name).as_py()) >= 0:
-            place = self._place_of(int((self.dialogue == dialogue).argmax()))
-            raise InputError(f"{place}: the row repeats the header, as when files are joined. Delete it.")
-
-    def rows_with_id(self, move_of_row: Integers, move_filled: Flags) -> Integers | None:
-        """The rows to keep, or None for all. Only blank rows may lack an id."""
-        if self.dialogue.min() >= 0:
-            return None
-        filled = np.zeros(len(self.dialogue), np.bool_)
-        for column in self.cells.values():
-            is_text = column.type == pa.string()
-            filled |= (compute.not_equal(column, "") if is_text else compute.is_finite(column)).to_numpy()
-        nameless = self.dialogue[self.of_row] < 0
-        if (lost := nameless & (filled[self.of_row] | move_filled[move_of_row])).any():
-            raise InputError(
-                f"{self.place(int(lost.argmax()))}, column {self.request.dialogue!r}: the row has no "
-                "dialogue id. Fill it in on every row, or delete the row if it is a total or a note."
-            )
-        if nameless.all():
-            raise InputError("The log has only blank rows. It needs one row per decision, under the header.")
-        return np.flatnonzero(~nameless)
-
-    def _agree(self, role: str, values: NDArray[Any], given: Flags, absent: float) -> NDArray[Any]:
-        """One value per dialogue, from the headings that give one."""
-        headings = np.flatnonzero(given & (self.dialogue >= 0))
-        dialogues, values = self.dialogue[headings], values[headings]
-        agreed = np.full(len(self.ids), absent, values.dtype)
-        agreed[dialogues[::-1]] = values[::-1]
-        if (differs := agreed[dialogues] != values).any():
-            second = headings[differs.argmax()]
-            first = headings[(dialogues == self.dialogue[second]).argmax()]
-            one, other = (self.cells[role][heading].as_py() for heading in (first, second))
-            raise InputError(
-                f"{self._place_of(second)}, column {self.request.optional[role]!r}: "
-                f"{self.name(self.dialogue[second])} has {other!r} here but {one!r} at "
-                f"{self._place_of(first)}. A dialogue has one {role} value: correct one, or give different "
-                "dialogues different ids."
-            )
-        return agreed
-
-    def numbers(self, role: str) -> Floats:
-        if role not in self.cells:
-            return np.full(len(self.ids), np.nan)
-        values = self.cells[role].to_numpy()
-        return self._agree(role, values, ~np.isnan(values), np.nan)
-
-    def outcomes(self) -> tuple[NDArray[np.uint8], tuple[str, ...]]:
-        if "completed" not in self.cells:
-            return np.zeros(len(self.ids), np.uint8), ("",)
-        distinct, position = _encode(self.cells["completed"])
-        declared = {label_key(code, "merge") for code in self.request.missing}
-        texts = distinct.to_pylist()
-        keys = ["" if label_key(text, "merge") in declared else outcome_key(text) for text in texts]
-        spellings = dict(zip(keys[::-1], texts[::-1], strict=True)) | {"": ""}
-        if len(spellings) > MAX_OUTCOMES + 1:
-            raise InputError(
-                f"Column {self.request.optional['completed']!r} has {len(spellings) - 1} different values, "
-                f"such as {texts[-1]!r}. Task completion is yes or no, or at most {MAX_OUTCOMES} labels. "
-                "Name the right column with completed= (--completed), or pass None (--completed '')."
-            )
-        order = sorted(spellings)
-        codes = np.array([order.index(key) for key in keys], np.uint8)[position]
-        return self._agree("completed", codes, codes > 0, 0), tuple(spellings[key] for key in order)
-
-    def groups(self) -> tuple[Codes | None, Any]:
-        if "group" not in self.cells:
-            return None, None
-        names, position = self._identify(self.cells["group"])
-        group = self._agree("group", position, position >= 0, -1).astype(np.int32)
-        alone = np.flatnonzero(group < 0)
-        group[alone] = len(names) + np.arange(len(alone))
-        return group, pa.concat_arrays([names, self.ids.take(alone)])
+    kinds: dict[str, Any] = {}
+    for role in {role for batch in log.batches for role in batch.values}:
+        kinds[role] = np.result_type(
+            *{b.values[role].dtype if role in b.values else float for b in log.batches}
+        )
+    # Blank rows all go to a spare place at the end.
+    columns = {role: np.empty(starts[-1] + 1, kind) for role, kind in kinds.items()}
+    next_free, n_placed = starts[: 0 if in_order else -1].copy(), 0
+    for batch in log.batches:
+        places: slice | Offsets = slice(n_placed, n_placed := n_placed + len(batch.values["move"]))
+        if not in_order:
+            places = destinations(next_free, batch.dialogues, batch.lengths.astype(np.int32))
+        for role, column in columns.items():
+            column[places] = batch.values.pop(role, np.nan)
+    return {role: column[:-1] for role, column in columns.items()}, starts
 
 
 @dataclass
-class _Rows:
-    """The log's rows, dialogue by dialogue and turn by turn."""
+class _Linker:
+    """Turns rows into decisions, a few dialogues at a time so that the work stays in the cache."""
 
-    #: Positions in the file, or None if it is already in this order.
-    order: Integers | None
-    dialogue: Codes
-    last: Flags
-    name: Callable[[int], str]
-    place_in_file: Callable[[int], str]
+    log: Scan
+    columns: dict[str, NDArray[Any]]
+    starts: Offsets
+    #: The move's part of a transition's key, or -1 if it has no action.
+    key_of_move: Offsets
+    state_of_move: Codes
 
-    @classmethod
-    def in_order(
-        cls, headings: _Headings, kept: Integers | None, turn: NDArray[Any] | None, request: Request
-    ) -> "_Rows":
-        def arranged(order: Integers | None) -> "_Rows":
-            dialogue = headings.dialogue[headings.of_row if order is None else headings.of_row[order]]
-            last = np.append(dialogue[1:] != dialogue[:-1], True)
-            return cls(order, dialogue, last, headings.name, headings.place)
+    def link(self, n_threads: int | None) -> tuple[Offsets, Steps, Offsets, dict[str, NDArray[Any]]]:
+        """The sorted keys of the distinct transitions, the steps, the offsets and the optional columns."""
+        cuts = np.searchsorted(self.starts, np.arange(0, self.starts[-1], _ROWS_AT_ONCE))
+        pieces = pairwise(sorted({*cuts.tolist(), len(self.starts) - 1}))
+        coder, codes, new_keys = RowCoder(), [], []
+        offsets, n_dialogues, counted = np.zeros(len(self.starts), np.int64), 0, True
+        parts: dict[str, list[NDArray[Any]]] = {}
+        with closing(stream(self._decisions, pieces, n_threads)) as results:
+            for keys, ends, logged, turns_count in results:
+                piece_codes, new = coder.code([(keys.view(np.uint8), 8)], len(keys))
+                codes.append(piece_codes.astype(narrowest(coder.n_codes)))
+                new_keys.append(keys.take(new))
+                offsets[n_dialogues + 1 :][: len(ends)] = offsets[n_dialogues] + ends
+                n_dialogues += len(ends)
+                counted &= turns_count
+                for role, values in logged.items():
+                    parts.setdefault(role, []).append(values)
+        del coder
+        self.columns.clear()
+        if counted:
+            parts.pop("turn", None)
+        logged = {role: np.concatenate(parts.pop(role)) for role in list(parts)}
+        if "turn" in logged:
+            logged["turn"] = _whole(logged["turn"])
 
-        def sorted_by(rows: "_Rows", key: NDArray[Any]) -> "_Rows":
-            order = np.argsort(key, kind="stable")
-            return arranged(order if rows.order is None else rows.order[order])
+        keys = np.concatenate(new_keys)
+        del new_keys
+        order = np.argsort(keys)
+        step_of_code = np.empty(len(keys), narrowest(len(keys)))
+        step_of_code[order] = np.arange(len(keys), dtype=step_of_code.dtype)
+        steps = np.concatenate([step_of_code.take(codes.pop(0)) for _ in range(len(codes))])
+        return keys.take(order), steps, offsets, logged
 
-        rows = arranged(kept)
-        if np.count_nonzero(rows.last) > len(headings.ids):
-            rows = sorted_by(rows, rows.dialogue)
-        if turn is None:
-            return rows
-        column = request.optional["turn"]
-        if turn.dtype.kind == "f":
+    def _decisions(self, piece: tuple[int, int]) -> tuple[Offsets, Offsets, dict[str, NDArray[Any]], bool]:
+        """Some dialogues' keys, ends and optional columns, and whether their turns just count from 0."""
+        rows = _Piece(self.log, self.columns, self.starts, *piece)
+        request = self.log.request
+        turns_count = "turn" not in rows.columns or rows.sort_by_turn()
+        moves = rows.columns.pop("move").astype(np.intp)
+        keys, states = self.key_of_move.take(moves), self.state_of_move.take(moves)
+        acts = keys >= 0
+        has_final = ~acts[rows.last]
+        last_decision = rows.last - has_final
+        if np.count_nonzero(has_final) + np.count_nonzero(acts) < len(acts):
             rows.refuse(
-                np.isnan(rows.pick(turn)),
-                column,
-                "has no turn number here. Number the row, or delete it if it is a total or a note.",
+                ~acts & rows.continued,
+                request.action[0],
+                "has no action here. Only a dialogue's last row, its final state, may lack one: fill in the "
+                "action, or delete the row.",
             )
-        if rows.not_after(turn).any():
-            rows = sorted_by(rows, rows.pick(turn))
-            rows = sorted_by(rows, rows.dialogue)
+        if (last_decision < rows.first).any():
             rows.refuse(
-                rows.not_after(turn),
+                ~acts & np.append(True, ~rows.continued[:-1]),
+                request.action[0],
+                "has no action at all. Fill it in, or delete the row if it is a total or a note.",
+            )
+        ending = keys[last_decision] | states[rows.last] | _ENDS
+        keys[:-1] |= states[1:]
+        keys[last_decision] = ending
+
+        if (reward := rows.columns.get("reward")) is not None:
+            # A reward logged with the final state belongs to the last decision.
+            final = np.flatnonzero(~acts & ~np.isnan(reward))
+            reward[final - 1] = np.nan_to_num(reward[final - 1]) + reward[final]
+        if (propensity := rows.columns.get("propensity")) is not None:
+            rows.refuse(
+                acts & ((propensity <= 0) | (propensity > 1)),
+                request.optional["propensity"],
+                "has a propensity here that is not above 0 and at most 1. Log the action's probability.",
+            )
+        decisions = np.flatnonzero(acts)
+        logged = {role: values.take(decisions) for role, values in rows.columns.items()}
+        return keys.take(decisions), rows.last + 1 - np.cumsum(has_final), logged, turns_count
+
+
+class _Piece:
+    """The rows of the dialogues from `start` to `stop`."""
+
+    def __init__(
+        self, log: Scan, columns: dict[str, NDArray[Any]], starts: Offsets, start: int, stop: int
+    ) -> None:
+        self.log, self.start = log, start
+        self.columns = {role: column[starts[start] : starts[stop]] for role, column in columns.items()}
+        bounds = starts[start : stop + 1] - starts[start]
+        self.first, self.last = bounds[:-1], bounds[1:] - 1
+        #: Whether the next row is of the same dialogue.
+        self.continued = np.ones(bounds[-1], np.bool_)
+        self.continued[self.last] = False
+        self._order: Integers | None = None
+
+    def refuse(self, wrong: Flags, column: str, problem: str) -> None:
+        if wrong.any():
+            row = int(wrong.argmax() if self._order is None else self._order[wrong.argmax()])
+            index = int(np.searchsorted(self.last, row))
+            place = self.log.place(int(self.log.rows_of(self.start + index)[row - self.first[index]]), column)
+            raise InputError(f"{place}: dialogue {self.log.ids[self.start + index]!r} {problem}")
+
+    def sort_by_turn(self) -> bool:
+        """Returns whether the turn numbers just count from 0."""
+        column, turn = self.log.request.optional["turn"], self.columns["turn"]
+        self.refuse(
+            np.isnan(turn),
+            column,
+            "has no turn number here. Number the row, or delete it if it is a total or a note.",
+        )
+        if ((turn[1:] <= turn[:-1]) & self.continued[:-1]).any():
+            dialogue = np.arange(len(self.last), dtype=narrowest(len(self.last)))
+            self._order = np.lexsort((turn, np.repeat(dialogue, self.last - self.first + 1)))
+            self.columns = {role: values.take(self._order) for role, values in self.columns.items()}
+            turn = self.columns["turn"]
+            self.refuse(
+                np.append(False, (turn[1:] == turn[:-1]) & self.continued[:-1]),
                 column,
                 "repeats a turn number here. Number its rows differently, give different dialogues different "
                 "ids, or pass turn=None (--turn '') to use the order of the file.",
             )
-        return rows
-
-    def pick(self, column: NDArray[Any]) -> NDArray[Any]:
-        return column if self.order is None else column[self.order]
-
-    def not_after(self, turn: NDArray[Any]) -> Flags:
-        turn = self.pick(turn)
-        return np.append(False, (turn[1:] <= turn[:-1]) & ~self.last[:-1])
-
-    def refuse(self, wrong: Flags, column: str, problem: str) -> None:
-        if wrong.any():
-            row = int(wrong.argmax())
-            place = self.place_in_file(row if self.order is None else int(self.order[row]))
-            raise InputError(f"{place}, column {column!r}: {self.name(self.dialogue[row])} {problem}")
-
-    def ends(self, acts: Flags, request: Request) -> Flags:
-        """The rows that hold each dialogue's last decision."""
-        column = request.action[0]
-        self.refuse(
-            ~acts & ~self.last,
-            column,
-            "has no action here. Only a dialogue's last row, its final state, may lack one: fill in the "
-            "action, or delete the row.",
-        )
-        self.refuse(
-            ~acts & np.append(True, self.last[:-1]),
-            column,
-            "has no action at all. Fill it in, or delete the row if it is a total or a note.",
-        )
-        ends: Flags = acts & (self.last | np.append(~acts[1:], True))
-        return ends
-
-    def turns(self, turn: NDArray[Any], acts: Flags) -> NDArray[Any] | None:
-        """The logged turn numbers, unless they just count from 0."""
-        turn = self.pick(turn)
-        if turn[0] == 0 and np.array_equal(turn[1:], (turn[:-1] + 1) * ~self.last[:-1]):
-            return None
-        turn = turn[acts]
-        whole = turn.dtype.kind == "f" and np.all((turn == np.round(turn)) & (np.abs(turn) < 2**63))
-        return turn.astype(np.int64) if whole else turn
-
-    def rewards(self, reward: Floats, acts: Flags) -> Floats:
-        """A reward logged with the final state belongs to the last decision."""
-        reward = self.pick(reward).copy()
-        final = np.flatnonzero(~acts & ~np.isnan(reward))
-        reward[final - 1] = np.nan_to_num(reward[final - 1]) + reward[final]
-        return reward[acts]
-
-    def propensities(self, propensity: Floats, acts: Flags, request: Request) -> Floats:
-        propensity = self.pick(propensity)
-        self.refuse(
-            acts & ((propensity <= 0) | (propensity > 1)),
-            request.optional["propensity"],
-            "has a propensity here that is not above 0 and at most 1. Log the chosen action's probability.",
-        )
-        return propensity[acts]
+        return not (turn[self.first].any() or ((turn[1:] - turn[:-1] != 1) & self.continued[:-1]).any())
 
 
-def _link(
-    moves: Integers, acts: Flags, last: Flags, ends: Flags, state_of_move: Codes, action_of_move: Codes
-) -> tuple[Transitions, Steps]:
-    """Code each decision by its move, the move that follows it, and whether it ends the dialogue."""
-    following = np.where(last, moves, np.append(moves[1:], moves[-1]))
-    coder, codes, examples = RowCoder(), [], []
-    for piece in pieces(len(moves), len(moves) // _ROWS_AT_ONCE):
-        rows = np.flatnonzero(acts[piece]) + piece.start
-        key = moves[rows].astype(np.int64) << 32 | state_of_move[following[rows]].astype(np.int64) << 1
-        piece_codes, new = coder.code([((key | ends[rows]).view(np.uint8), 8)], len(rows))
-        examples.append(rows[new])
-        codes.append(piece_codes.astype(narrowest(piece_codes.max(initial=0) + 1)))
-    rows = np.concatenate(examples)
-    columns = [
-        ends[rows],
-        state_of_move[moves[rows]],
-        action_of_move[moves[rows]],
-        state_of_move[following[rows]],
-    ]
-    ranks, distinct = rank_rows(columns, [int(column.max()) + 1 for column in columns], len(rows))
-    done, state, action, next_state = (column[distinct] for column in columns)
-    transitions = Transitions(state, action, next_state, n_inner=len(done) - int(np.count_nonzero(done)))
-    step_of_code = ranks.astype(narrowest(len(distinct)))
-    return transitions, np.concatenate([step_of_code[piece_codes] for piece_codes in codes])
+def _whole(turns: NDArray[Any]) -> NDArray[Any]:
+    """Turn numbers as integers, if they are, with room to add 1."""
+    if turns.dtype.kind != "f" or np.all((turns == np.round(turns)) & (np.abs(turns) < 2**62)):
+        reach = max(int(turns.max()), -int(turns.min()))
+        return turns.astype(np.result_type(np.int16, np.min_scalar_type(-reach - 2)), copy=False)
+    return turns

@@ -1,7 +1,8 @@
-"""Turns Arrow columns of any type into text or numbers."""
+"""Turns Arrow columns of any type into codes, text or numbers."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,113 +10,183 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
+from tctl._core.rows import RowCoder
 from tctl._labels import MISSING_WORDS, label_key
-from tctl._types import Floats
+from tctl._types import Codes, Floats
+from tctl.io.columns import BadRowError
 
-_NUMBER = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|[+-]?inf(?:inity)?")
-_THOUSANDS = r"[+-]?[1-9][0-9]{0,2}%s[0-9]{3}"
-
-
-class BadCellError(Exception):
-    """The cell at `index` of a column is unusable. The caller knows which line that is."""
-
-    def __init__(self, index: int, problem: str) -> None:
-        super().__init__(problem)
-        self.index = index
+_NUMBER = r"^(?:[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|[+-]?inf(?:inity)?)$"
+_THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
-def plain(column: Any) -> Any:
-    """The column as fixed-width numbers or as bytes with 32-bit offsets, with no nulls."""
+def comparable(column: Any) -> Any:
+    """The column in a type that `memory` takes."""
+    if isinstance(column, pa.ChunkedArray):
+        column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     kind = column.type
-    if pa.types.is_dictionary(kind):
-        return plain(column.dictionary_decode() if _is_number(kind.value_type) else _decode_text(column))
-    if pa.types.is_floating(kind):
-        return column.fill_null(np.nan) if column.null_count else column
-    if pa.types.is_integer(kind) and not column.null_count:
-        return column
+    if isinstance(kind, pa.BaseExtensionType):
+        is_uuid = kind.extension_name == "arrow.uuid"
+        return (
+            pa.array([cell and str(cell) for cell in column.tolist()])
+            if is_uuid
+            else comparable(column.storage)
+        )
     if pa.types.is_nested(kind):
-        raise BadCellError(0, f"holds {kind} values. Give each field a column of its own.")
-    if kind not in (pa.string(), pa.binary()):
-        # A slice of a huge column must be copied before its offsets fit in 32 bits.
-        column = pa.concat_arrays([column]).cast(pa.string())
-    return column.fill_null("") if column.null_count else column
+        index = max(0, compute.index(column.is_valid(), True).as_py())
+        raise BadRowError(index, "the value is a list or an object. Give each field a column of its own.")
+    if kind in (pa.string(), pa.binary()) or pa.types.is_dictionary(kind):
+        return column
+    if pa.types.is_primitive(kind) and not pa.types.is_null(kind):
+        return column
+    # A slice of a huge column must be copied before its offsets fit in 32 bits.
+    return (pa.concat_arrays([column]) if column.offset else column).cast(pa.string())
 
 
-def _is_number(kind: Any) -> bool:
-    return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
+def memory(columns: Iterable[Any]) -> list[tuple[NDArray[np.uint8], NDArray[np.int32] | int]]:
+    """The columns as the kernels take them. Cells with the same bytes have the same value."""
+    parts: list[tuple[NDArray[np.uint8], NDArray[np.int32] | int]] = []
+    for column in columns:
+        if column.null_count:
+            parts += memory([column.is_null()])
+        if pa.types.is_dictionary(column.type):
+            column = column.indices
+        elif pa.types.is_boolean(column.type):
+            column = column.cast(pa.uint8())
+        buffers, start = column.buffers(), column.offset
+        data = np.frombuffer(buffers[-1] or b"", np.uint8)
+        if len(buffers) == 2:
+            parts.append((data[start * column.type.byte_width :], column.type.byte_width))
+        else:
+            parts.append((data, np.frombuffer(buffers[1], np.int32, len(column) + 1, 4 * start)))
+    return parts
 
 
-def _decode_text(column: Any) -> Any:
-    return column.dictionary.cast(pa.string()).take(column.indices)
+def distinct(columns: Sequence[Any], coder: RowCoder | None = None) -> tuple[Codes, Codes]:
+    """A code for each row, and the first row with each new code."""
+    return (coder or RowCoder()).code(memory(columns), len(columns[0]))
 
 
-def memory(column: Any) -> tuple[NDArray[np.uint8], NDArray[np.int32] | int]:
-    """A plain column's bytes and cell boundaries, for `RowCoder`."""
-    buffers, start = column.buffers(), column.offset
-    data = np.frombuffer(buffers[-1] or b"", np.uint8)
-    if _is_number(column.type):
-        width: int = column.type.byte_width
-        return data[start * width : (start + len(column)) * width], width
-    return data, np.frombuffer(buffers[1], np.int32, len(column) + 1, 4 * start)
+def take(column: Any, rows: Codes) -> Any:
+    """Some rows, given in rising order."""
+    return column if len(rows) == len(column) else column.take(rows)
+
+
+def content(column: Any) -> NDArray[np.uint8]:
+    """The bytes of a text column's cells, end to end: a quick way to rule things out."""
+    data, offsets = memory([column])[-1]
+    return data[offsets[0] : offsets[-1]]  # type: ignore[index]
+
+
+def _decoded(column: Any) -> Any:
+    return comparable(column.dictionary_decode()) if pa.types.is_dictionary(column.type) else column
 
 
 def text(column: Any) -> Any:
-    """A plain column as trimmed text."""
+    """A comparable column as trimmed text, with no nulls."""
+    column = _decoded(column)
     if pa.types.is_floating(column.type):
-        return compute.if_else(compute.is_nan(column), "", column.cast(pa.string()))
+        # Arrow would write large whole numbers with an exponent.
+        values = column.to_numpy(zero_copy_only=False)
+        whole = (values == np.trunc(values)) & (np.abs(values, dtype=float) < 2.0**63)
+        integers = pa.array(np.where(whole, values, 0).astype(np.int64)).cast(pa.string())
+        fractions = pa.array(values, mask=whole | np.isnan(values)).cast(pa.string())
+        column = compute.if_else(whole, integers, fractions)
     try:
-        return compute.utf8_trim_whitespace(column.cast(pa.string()))
+        column = column.cast(pa.string())
     except pa.ArrowInvalid:
-        cells = column.to_pylist()
+        cells = column.fill_null(b"").to_pylist()
         index = next(i for i, cell in enumerate(cells) if cell.decode(errors="ignore").encode() != cell)
-        raise BadCellError(
-            index, "is not UTF-8 text. Name the file's encoding (--encoding cp1252, say)."
+        raise BadRowError(
+            index, "the value is not UTF-8 text. Name the file's encoding (--encoding cp1252, say)."
         ) from None
+    column = column.fill_null("") if column.null_count else column
+    return column if _is_plain(column) else compute.utf8_trim_whitespace(column)
+
+
+def _is_plain(column: Any) -> bool:
+    """Whether all the text is ASCII with no spaces."""
+    return bool(content(column).view(np.int8).min(initial=127) > ord(" "))
+
+
+def names(column: Any) -> Any:
+    """A comparable column as ids."""
+    column = _decoded(column)
+    if pa.types.is_floating(column.type):
+        values = column.to_numpy(zero_copy_only=False)
+        _refuse_rounded(np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1))
+    ids = text(column)
+    if (content(ids) == ord("+")).any():
+        _refuse_rounded(_matches(ids, r"^[0-9]([.,][0-9]{1,5})?E\+[0-9]+$"))
+    return ids if content(ids).max(initial=0) < 128 else compute.utf8_normalize(ids, "NFC")
+
+
+def _refuse_rounded(rounded: NDArray[np.bool_]) -> None:
+    if rounded.any():
+        raise BadRowError(
+            int(rounded.argmax()),
+            "the id is a number so long that it was rounded, which can make two ids one. "
+            "Export the log again with its ids as text.",
+        )
 
 
 def numbers(column: Any, *, missing: Sequence[float | str] = (), decimal_comma: bool = False) -> Floats:
-    """A plain column as finite numbers, with NaN for missing values."""
-    values: Floats
-    try:
-        values = column.cast(pa.float64(), safe=False).to_numpy()
-    except pa.ArrowInvalid:
-        values = _parse(text(column), {label_key(code, "merge") for code in missing}, decimal_comma)
-    codes = [float(key) for code in missing if _NUMBER.fullmatch(key := label_key(code, "merge"))]
-    if codes:
-        values = np.where(np.isin(values, codes), np.nan, values)
-    if np.isinf(values).any():
-        raise BadCellError(
-            int(np.isinf(values).argmax()), "is infinite. Correct it, or leave the cell empty."
+    """A comparable column as finite numbers, with NaN for missing values."""
+    column = _decoded(column)
+    if pa.types.is_timestamp(column.type):
+        raise BadRowError(0, "the value is a time, not a number. Name the right column.")
+    words = [label_key(code, "merge") for code in missing]
+    values: Floats | None = None
+    # Arrow is slow to fail on many cells, so a few go first.
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        values = [_cast(part) for part in (column[:64], column)][1]
+    if values is None:
+        codes, rows = distinct([column])
+        try:
+            values = _parse(text(column.take(rows)), words, decimal_comma).take(codes)
+        except BadRowError as error:
+            raise BadRowError(rows[error.index], error.problem) from None
+    if declared := [float(word) for word in words if re.match(_NUMBER, word)]:
+        values = np.where(np.isin(values, declared), np.nan, values)
+    if (infinite := np.isinf(values)).any():
+        raise BadRowError(
+            int(infinite.argmax()), "the value is infinite. Correct it, or leave the cell empty."
         )
     return values
 
 
-def _parse(cells: Any, missing_words: set[str], decimal_comma: bool) -> Floats:
-    try:
-        filled: Floats = compute.if_else(compute.equal(cells, ""), "nan", cells).cast(pa.float64()).to_numpy()
-        return filled
-    except pa.ArrowInvalid:
-        encoded = cells.dictionary_encode()
-    distinct = encoded.dictionary.to_pylist()
-    # With semicolons the comma is the decimal mark, and a point is in doubt only if commas occur too.
-    doubtful = "," if not decimal_comma else r"\." if any("," in cell for cell in distinct) else "(?!)"
-    grouped = re.compile(_THOUSANDS % doubtful)
-    values = np.empty(len(distinct))
-    for i, cell in enumerate(distinct):
-        key = label_key(cell, "merge")
-        number = key.replace(",", ".").replace("\N{MINUS SIGN}", "-")
-        if key in MISSING_WORDS or key in missing_words:
-            values[i] = np.nan
-        elif _NUMBER.fullmatch(number) and not grouped.fullmatch(cell):
-            values[i] = float(number)
-        else:
-            problem = (
-                "could have a decimal mark or a thousands separator. Write numbers as 1234 or 1.234."
-                if grouped.fullmatch(cell)
-                else "is not a number. Correct it, leave the cell empty, or declare it missing (--missing)."
-            )
-            raise BadCellError(compute.index(cells, cell).as_py(), f"{cell[:60]!r} {problem}")
-    return values.take(np.asarray(encoded.indices))
+def _cast(column: Any) -> Floats:
+    if column.type in (pa.string(), pa.binary()):
+        filled = compute.binary_length(column).cast(pa.bool_())
+        column = compute.if_else(filled, column, None) if filled.false_count else column
+    values: Floats = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return values
+
+
+def _matches(cells: Any, pattern: str) -> NDArray[np.bool_]:
+    return np.asarray(compute.match_substring_regex(cells, pattern))
+
+
+def _parse(cells: Any, missing_words: list[str], decimal_comma: bool) -> Floats:
+    """Numbers as people write them."""
+    keys = compute.utf8_lower(cells)
+    absent = np.asarray(compute.is_in(keys, pa.array([*MISSING_WORDS, *missing_words])))
+    for old, new in ((",", "."), ("\N{MINUS SIGN}", "-"), ("true", "1"), ("false", "0")):
+        keys = compute.replace_substring(keys, old, new)
+    # The mark in 1,234 or 1.234 is a decimal mark only if the other cells, or the separator, bear that out.
+    grouped, comma, point = (_matches(cells, pattern) for pattern in (_THOUSANDS, ",", r"\."))
+    comma_shown, point_shown = (comma & ~grouped).any(), (point & ~grouped).any()
+    doubtful = grouped & np.where(
+        comma, point_shown or not (decimal_comma or comma_shown), comma.any() and not point_shown
+    )
+    if (wrong := ~absent & (doubtful | ~_matches(keys, _NUMBER))).any():
+        index = int(wrong.argmax())
+        problem = (
+            "could have a decimal mark or a thousands separator. Write numbers as 1234 or 1.234."
+            if doubtful[index]
+            else "is not a number. Correct it, leave the cell empty, or declare it missing (--missing)."
+        )
+        raise BadRowError(index, f"the value {cells[index].as_py()[:60]!r} {problem}")
+    return _cast(compute.if_else(absent, None, keys))
 
 
 def with_decimal_points(cells: Any) -> Any:

@@ -3,12 +3,27 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, TypeAlias
 
 from tctl._types import Case
 from tctl.errors import InputError
+
+MAX_TITLE_ROWS = 50
+#: Some thousands of rows, as Arrow arrays by requested column name.
+Batch: TypeAlias = dict[str, Any]
+#: A batch, or a function that any thread may call to load one.
+Part: TypeAlias = Batch | Callable[[], Batch]
+
+
+class BadRowError(Exception):
+    """The row at `index` of a batch is unusable. Whoever catches this knows which line that is."""
+
+    def __init__(self, index: int, problem: str, column: str | None = None) -> None:
+        super().__init__(problem)
+        self.index, self.problem, self.column = int(index), problem, column
 
 
 def header_key(name: object) -> str:
@@ -42,7 +57,7 @@ class Request:
                     f"Take it out of the state{remedy}."
                 )
 
-    @property
+    @cached_property
     def required(self) -> dict[str, str]:
         """The argument that named each column that must exist. A default optional name need not."""
         named = {name: role for role, name in self.optional.items() if name != role}
@@ -54,7 +69,16 @@ class Request:
         keys = set(map(header_key, header))
         return sum(header_key(name) in keys for name in self.required)
 
-    def locate(self, header: Sequence[object], where: str) -> dict[str, int]:
+    def best_header(self, rows: Iterable[Sequence[object]]) -> int:
+        """The position of the first row that holds the required columns, or else of the closest one."""
+        counts = []
+        for row in rows:
+            counts.append(self.count_in(row))
+            if counts[-1] == len(self.required):
+                break
+        return counts.index(max(counts))
+
+    def locate(self, header: Sequence[object], where: str, *, strict: bool = True) -> dict[str, int]:
         """The position in `header` of each requested column that it holds."""
         keys = [header_key(cell) for cell in header]
         positions = {}
@@ -65,7 +89,7 @@ class Request:
                 raise InputError(f"{where}: {len(matches)} columns are called {name!r}. Rename all but one.")
             if matches:
                 positions[name] = matches[0]
-            elif name in self.required:
+            elif strict and name in self.required:
                 names = [str(cell)[:60] for cell in header]
                 close = difflib.get_close_matches(name, names, 1)
                 role = self.required[name]
@@ -81,8 +105,7 @@ class Request:
 class Source:
     """One file or table, opened."""
 
-    #: Arrow arrays by requested column name, some thousands of rows at a time.
-    batches: Iterator[dict[str, Any]]
+    batches: Iterator[Part]
     #: Where the data row with this index is, for a message: "calls.csv, line 12".
     place: Callable[[int], str]
     #: Semicolons separate the cells, so a comma in a number is a decimal mark.

@@ -3,158 +3,142 @@
 Arrow parses the data. Python's csv module finds the header, and the line that a message is about.
 """
 
-import codecs
 import csv
-import io
-from collections.abc import Iterator
+import heapq
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from typing import Any
+from functools import partial
+from itertools import islice, tee
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
+from tctl._core.quotes import whole_rows
 from tctl.errors import InputError
-from tctl.io.columns import Request, Source
+from tctl.io.columns import MAX_TITLE_ROWS, BadRowError, Batch, Request, Source
+from tctl.io.textfile import TextFile
 
 _SEPARATORS = ",;\t|"
-_MAX_TITLE_ROWS = 50
-_BLOCK_BYTES = 1 << 22
 
 
-def open_text(path: Path, encoding: str) -> io.TextIOWrapper:
-    """A possibly compressed file as text, with U+FFFD for bytes that do not decode."""
-    try:
-        codec = codecs.lookup(encoding).name
-    except LookupError:
-        raise InputError(f"{encoding!r} is not an encoding. Try utf-8, utf-16 or cp1252.") from None
-    codec = "utf-8-sig" if codec == "utf-8" else codec
-    return io.TextIOWrapper(pa.input_stream(path), codec, errors="replace", newline="")
+class _Row(NamedTuple):
+    first_line: int
+    last_line: int
+    cells: list[str]
+    separator: str
 
 
-def open_delimited(path: Path, request: Request, encoding: str) -> Source:
+def _rows(lines: Iterable[str], separator: str) -> Iterator[_Row]:
+    # Python refuses very long cells, whose text does not matter here.
+    short = (line if len(line) < 2000 else re.sub(r'[^,;\t|"\r\n]{500,}', "…", line) for line in lines)
+    reader = csv.reader(short, delimiter=separator, skipinitialspace=True)
+    while True:
+        first_line = reader.line_num + 1
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error:
+            cells = []
+        yield _Row(first_line, reader.line_num, cells, separator)
+
+
+def open_delimited(file: TextFile, request: Request) -> Source:
     """The header is the first row that holds the requested columns, and it shows the separator."""
-    candidates = [
-        (request.count_in(cells), -first_line, len(cells), last_line, separator, cells)
-        for separator in _SEPARATORS
-        for first_line, last_line, cells in islice(_rows(path, encoding, separator), _MAX_TITLE_ROWS)
-        if cells is not None
-    ]
-    if not candidates:
-        raise InputError(f"{path} is empty. A log needs a header and one row per decision.")
-    n_found, _, _, header_line, separator, header = max(candidates, key=lambda candidate: candidate[:3])
-    if n_found < len(request.required) and any("\ufffd" in cell or "\0" in cell for cell in header):
-        raise InputError(
-            f"{path} is not {encoding} text. Save it as UTF-8, or name its encoding (--encoding)."
-        )
-    file = _Delimited(path, encoding, separator, header_line, len(header))
-    positions = request.locate(header, f"{path}, line {header_line}")
-    return Source(file.batches(positions), file.place, decimal_comma=separator == ";")
-
-
-def _rows(
-    path: Path, encoding: str, separator: str, *, after_line: int = 0, strict: bool = False
-) -> Iterator[tuple[int, int, list[str] | None]]:
-    """Each row's first and last line and its cells, or None for cells that cannot be parsed."""
-    try:
-        with open_text(path, encoding) as file:
-            reader = csv.reader(islice(file, after_line, None), delimiter=separator, strict=strict)
-            while True:
-                first_line = after_line + reader.line_num + 1
-                try:
-                    cells = next(reader)
-                except StopIteration:
-                    return
-                except csv.Error as error:
-                    cells = [] if "field limit" in str(error) else None  # type: ignore[assignment]
-                yield first_line, after_line + reader.line_num, cells
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"{path} cannot be read ({error}). Check the file and its encoding.") from None
+    top = list(islice(file.lines(), 2 * MAX_TITLE_ROWS))
+    if not "".join(top).strip():
+        raise InputError(f"{file.path} is empty. A log needs a header and one row per decision.")
+    readings = (islice(_rows(top, separator), MAX_TITLE_ROWS) for separator in _SEPARATORS)
+    rows, again = tee(heapq.merge(*readings, key=lambda row: (row.first_line, -len(row.cells))))
+    header = next(islice(again, request.best_header(row.cells for row in rows), None))
+    if request.count_in(header.cells) < len(request.required):
+        if top[0].startswith(("PAR1", "PK\3\4", "\x1f\udc8b", "{", "[")):
+            raise InputError(
+                f"{file.path} is not CSV text, and only a file's name shows another format. Give a file "
+                "whose name ends in .parquet, .xlsx, .jsonl, .json or .csv.gz."
+            )
+        if re.search("[\0\udc80-\udcff]", top[0] + "".join(header.cells)):
+            raise file.wrong_encoding()
+    positions = request.locate(header.cells, f"{file.path}, line {header.last_line}")
+    n_bytes = len("".join(top[: header.last_line]).encode(errors="surrogateescape"))
+    body = _Body(file, header, positions)
+    return Source(body.loaders(n_bytes), body.place, decimal_comma=header.separator == ";")
 
 
 @dataclass
-class _Delimited:
-    path: Path
-    encoding: str
-    separator: str
-    header_line: int
-    n_columns: int
+class _Body:
+    file: TextFile
+    header: _Row
+    positions: dict[str, int]
 
-    def batches(self, positions: dict[str, int]) -> Iterator[dict[str, Any]]:
-        wanted = sorted({str(position) for position in positions.values()})
-        n_rows = 0
+    def loaders(self, skip: int) -> Iterator[Callable[[], Batch]]:
+        def cut(text: memoryview, is_last: bool) -> int:
+            end, swallows = whole_rows(text, ord(self.header.separator), is_last)
+            if swallows and not end:
+                raise BadRowError(
+                    0,
+                    "a quotation mark opens a cell and is not closed, so the cell swallows the next rows. "
+                    'Close it, and write a quotation mark inside a cell as "".',
+                )
+            return end
+
+        return (partial(self._parse, block) for block in self.file.blocks(cut, skip))
+
+    def _parse(self, block: memoryview) -> Batch:
+        n_blank = 0
+        ragged: list[BadRowError] = []
+
+        def wrong_width(row: Any) -> str:
+            nonlocal n_blank
+            if self._is_blank(row.text):
+                n_blank += 1
+                return "skip"
+            problem = (
+                f"the row has {row.actual_columns} cells but the header has {row.expected_columns}. Put "
+                f"quotes around text that holds {self.header.separator!r}, fill in missing cells, or delete "
+                "the row if it is a note."
+            )
+            ragged.append(BadRowError(row.number - 1 - n_blank, problem))
+            return "error"
+
+        names = [str(position) for position in range(len(self.header.cells))]
+        wanted = sorted({names[position] for position in self.positions.values()})
+
         try:
-            with arrow_csv.open_csv(
-                self.path,
+            table = arrow_csv.read_csv(
+                pa.py_buffer(block),
                 arrow_csv.ReadOptions(
-                    skip_rows=self.header_line,
-                    column_names=[str(position) for position in range(self.n_columns)],
-                    block_size=_BLOCK_BYTES,
-                    encoding=self.encoding,
-                    use_threads=False,
+                    column_names=names, block_size=min(len(block) + 1, 1 << 30), use_threads=False
                 ),
                 arrow_csv.ParseOptions(
-                    delimiter=self.separator,
+                    delimiter=self.header.separator,
                     newlines_in_values=True,
                     ignore_empty_lines=False,
-                    invalid_row_handler=lambda row: "skip" if self._blank(row.text) else "error",
+                    invalid_row_handler=wrong_width,
                 ),
                 # Inferring types would make 007 and 7 one id, and take the label NA for a missing value.
                 arrow_csv.ConvertOptions(
                     include_columns=wanted, column_types=dict.fromkeys(wanted, pa.binary())
                 ),
-            ) as reader:
-                for batch in reader:
-                    n_rows += batch.num_rows
-                    yield {name: batch[str(position)] for name, position in positions.items()}
-        except (pa.ArrowException, OSError, UnicodeError) as error:
-            self._check_rows()
-            if any(self._data_rows()):
-                raise InputError(
-                    f"{self.path} cannot be read ({error}). Check the file and its encoding."
-                ) from None
-        # Arrow lets a stray quote swallow the rows after it, which shows as more lines than rows.
-        if any(b'"' in block for block in self._blocks()):
-            n_lines = sum(block.count(b"\n") or block.count(b"\r") for block in self._blocks())
-            if n_lines >= self.header_line + n_rows + self._ends_with_line_break():
-                self._check_rows()
+            )
+        except pa.ArrowException as error:
+            raise (
+                ragged[0] if ragged else BadRowError(0, f"the rows from here on cannot be read ({error}).")
+            ) from None
+        return {name: table[names[position]] for name, position in self.positions.items()}
 
-    def place(self, row: int) -> str:
-        for first_line, _, _ in islice(self._data_rows(), row, None):
-            return f"{self.path}, line {first_line}"
-        return f"{self.path}, row {row + 1}"
+    def _is_blank(self, text: str) -> bool:
+        return not text.strip(' \t"' + self.header.separator)
 
-    def _blank(self, text: str) -> bool:
-        return not text.strip(" \t" + self.separator)
-
-    def _blocks(self) -> Iterator[bytes]:
-        with pa.input_stream(self.path) as stream:
-            yield from iter(lambda: stream.read(_BLOCK_BYTES), b"")
-
-    def _ends_with_line_break(self) -> bool:
-        return [block.endswith((b"\n", b"\r")) for block in self._blocks()][-1]
-
-    def _data_rows(self, *, strict: bool = False) -> Iterator[tuple[int, int, list[str] | None]]:
-        """The rows that Arrow counts: all but the blank ones of the wrong width."""
-        for row in _rows(
-            self.path, self.encoding, self.separator, after_line=self.header_line, strict=strict
-        ):
-            cells = row[2]
-            if not cells or len(cells) == self.n_columns or not self._blank("".join(cells)):
-                yield row
-
-    def _check_rows(self) -> None:
-        for first_line, last_line, cells in self._data_rows(strict=True):
-            if cells is None and last_line > first_line:
-                raise InputError(
-                    f"{self.path}, line {first_line}: a quotation mark opens a cell and is not closed, so "
-                    "the "
-                    'cell swallows the next rows. Close it, and write a quotation mark inside a cell as "".'
-                )
-            if cells and len(cells) != self.n_columns:
-                raise InputError(
-                    f"{self.path}, line {first_line}: the row has {len(cells)} cells but the header has "
-                    f"{self.n_columns}. Put quotes around text that holds {self.separator!r}, fill in "
-                    "missing cells, or delete the row if it is a note."
-                )
+    def place(self, index: int) -> str:
+        rows = _rows(islice(self.file.lines(), self.header.last_line, None), self.header.separator)
+        width = len(self.header.cells)
+        # Arrow counts all rows but the blank ones of the wrong width.
+        counted = (
+            row for row in rows if len(row.cells) in (0, width) or not self._is_blank("".join(row.cells))
+        )
+        for row in islice(counted, index, None):
+            return f"{self.file.path}, line {self.header.last_line + row.first_line}"
+        return f"{self.file.path}, row {index + 1}"

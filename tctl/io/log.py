@@ -27,11 +27,12 @@ def read(
     missing: Iterable[float | str] = (),
     case: Case = "error",
     encoding: str = "utf-8",
+    n_threads: int | None = None,
 ) -> Corpus:
     """Load a log with one row per decision of the system.
 
-    `source` is a CSV, TSV, Parquet or JSON Lines file, a list or folder of such files, a pandas, polars or
-    Arrow table, a dict of columns, or a list of row dicts.
+    `source` is a CSV, TSV, Parquet, JSON Lines or xlsx file, a list or folder of such files, a pandas,
+    polars or Arrow table, a dict of columns, or a list of row dicts.
 
     `state` names the columns that the system knew before it acted. The arguments from `dialogue` to `post`
     name the other columns. Those from `score` on are optional: the default name may be absent, and None
@@ -39,6 +40,8 @@ def read(
 
     `missing` lists further values that mean "no score" or "no flag", such as -99. `case` says what two
     labels that differ only in letter case are: an "error", one label ("merge") or two ("keep").
+
+    `n_threads` defaults to every core allowed, and never changes the result.
     """
     from tctl.io.assemble import assemble
     from tctl.io.scan import scan
@@ -55,8 +58,8 @@ def read(
         "pre": pre,
         "post": post,
     }
-    for role, name in {"dialogue": dialogue or 0, **optional}.items():
-        if name is not None and not isinstance(name, str):
+    for role, name in {"dialogue": dialogue, **optional}.items():
+        if not isinstance(name, str) and (name is not None or role == "dialogue"):
             raise InputError(f"{role}= must be the name of one column, not {name!r}.")
     request = Request(
         dialogue=dialogue,
@@ -68,4 +71,4 @@ def read(
         else (missing,),
         case=case,
     )
-    return assemble(scan(open_sources(source, request, encoding), request), request)
+    return assemble(scan(open_sources(source, request, encoding), request, n_threads), n_threads)

@@ -1,151 +1,245 @@
-"""Streams a log's rows into two codes each, so that text is examined once per distinct row.
-
-A row's "heading" is its dialogue-level cells (id, score, flag, group), and its "move" is its state and
-action cells. Both repeat a great deal.
-"""
+"""Joins the batches of a log, in file order, into codes that hold for all of it."""
 
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from pyarrow import compute
 
-from tctl._core.rows import RowCoder
-from tctl._labels import narrowest
-from tctl._types import Floats, Integers
+from tctl._core.rows import RowCoder, agree
+from tctl._labels import label_key, narrowest, outcome_key
+from tctl._parallel import stream
+from tctl._types import Codes, Integers
+from tctl.corpus import MAX_OUTCOMES
 from tctl.errors import InputError
 from tctl.io import cells
-from tctl.io.columns import Request, Source
+from tctl.io.columns import BadRowError, Part, Request, Source
+from tctl.io.digest import Coded, Digest, digest
 
-_HEADING_TEXT = ("completed", "group")
-_HEADING_NUMBERS = ("score", "pre", "post")
-_ROW_NUMBERS = ("turn", "reward", "propensity")
+_SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
 
 
-class DistinctRows:
-    """The distinct rows of some columns, cleaned, and the code of every row of the log."""
+class Texts:
+    """The distinct texts of a column, in order of first appearance."""
 
     def __init__(self) -> None:
-        self._coder = RowCoder()
-        self._types: list[Any] = []
-        self._first_code = self._n_distinct = 0
-        self._codes: list[Integers] = []
-        self._columns: dict[str, list[Any]] = {}
+        self._coder, self._parts = RowCoder(), [pa.array([], pa.string())]
 
-    def add(self, columns: Mapping[str, Any], clean: Callable[[str, Any, Integers], Any]) -> None:
-        # The coder compares bytes, which mean something else when a later file has other types.
-        if (types := [column.type for column in columns.values()]) != self._types:
-            self._coder, self._types, self._first_code = RowCoder(), types, self._n_distinct
-        n_rows = len(next(iter(columns.values())))
-        codes, new_rows = self._coder.code([cells.memory(column) for column in columns.values()], n_rows)
-        self._n_distinct += len(new_rows)
-        self._codes.append((codes + self._first_code).astype(narrowest(self._n_distinct)))
-        if len(new_rows):
-            for key, column in columns.items():
-                self._columns.setdefault(key, []).append(clean(key, column.take(new_rows), new_rows))
+    def __len__(self) -> int:
+        return self._coder.n_codes
 
-    def finish(self) -> tuple[Integers, dict[str, Any]]:
-        codes, self._codes, self._coder = np.concatenate(self._codes), [], RowCoder()
-        return codes, {key: pa.chunked_array(parts) for key, parts in self._columns.items()}
+    def code(self, texts: Any) -> Codes:
+        codes, new = cells.distinct([texts], self._coder)
+        if len(new):
+            self._parts.append(cells.take(texts, new))
+        return codes
+
+    def code_filled(self, texts: Any) -> Codes:
+        """Like `code`, but an empty text is none, and gets -1."""
+        filled = np.asarray(compute.binary_length(texts)) > 0
+        if filled.all():
+            return self.code(texts)
+        codes = np.full(len(texts), -1, np.int32)
+        codes[filled] = self.code(texts.filter(filled))
+        return codes
+
+    def __getitem__(self, code: int) -> str:
+        return str(pa.chunked_array(self._parts)[code].as_py())
+
+    def finish(self) -> Any:
+        """All the texts as one array. Nothing can be coded after this."""
+        del self._coder
+        wide = sum(part.nbytes for part in self._parts) >= 1 << 31
+        self._parts = [
+            pa.concat_arrays([p.cast(pa.large_string()) for p in self._parts] if wide else self._parts)
+        ]
+        return self._parts[0]
+
+
+class Moves:
+    """The distinct combinations of state and action cells."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.texts = {name: Texts() for name in names}
+        #: For each column, the code of each move's text, in parts.
+        self.parts: dict[str, list[Integers]] = {name: [] for name in names}
+        self._coder, self._widths = RowCoder(), [0]
+        self._n_earlier = 0
+
+    def code(self, columns: dict[str, Coded]) -> Integers:
+        coded = [
+            texts.code(columns[name].texts).astype(narrowest(len(texts))).take(columns[name].codes)
+            for name, texts in self.texts.items()
+        ]
+        # The coder compares bytes, so it starts afresh when codes widen. A move may then have two codes.
+        if (widths := [column.itemsize for column in coded]) != self._widths:
+            self._n_earlier += self._coder.n_codes
+            self._coder, self._widths = RowCoder(), widths
+        codes, new = self._coder.code([(c.view(np.uint8), c.itemsize) for c in coded], len(coded[0]))
+        for parts, column in zip(self.parts.values(), coded, strict=True):
+            parts.append(column.take(new))
+        return (codes + self._n_earlier).astype(narrowest(self._n_earlier + self._coder.n_codes))
+
+    def finish(self) -> None:
+        del self._coder
 
 
 @dataclass
+class Rows:
+    """What is kept of a batch."""
+
+    #: For each run, its dialogue (-1 for blank rows) and its number of rows.
+    dialogues: Codes
+    lengths: Integers
+    #: For each row, its "move" and whichever of "turn", "reward" and "propensity" the batch has.
+    values: dict[str, NDArray[Any]]
+
+
 class Scan:
-    """A whole log, in file order."""
+    """A log as far as it has been read."""
 
-    headings: DistinctRows = field(default_factory=DistinctRows)
-    moves: DistinctRows = field(default_factory=DistinctRows)
-    row_numbers: dict[str, list[NDArray[Any]]] = field(default_factory=dict)
-    n_rows: int = 0
-    _starts: list[int] = field(default_factory=list)
-    _places: list[Callable[[int], str]] = field(default_factory=list)
-    _names: list[str] | None = None
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.ids, self.groups = Texts(), Texts()
+        self.moves = Moves((*request.state, *request.action))
+        self.batches: list[Rows] = []
+        #: By role, each dialogue's value. The arrays may have room for more dialogues.
+        self.of_dialogue: dict[str, NDArray[Any]] = {}
+        #: The first spelling of each completion flag, by its key. A flag's position is its code.
+        self.flags = {"": ""}
+        self._n_rows = 0
+        self._sources: list[Source] = []
+        self._first_rows: list[int] = []
+        self._columns: list[set[str]] = []
 
-    def place(self, row: int) -> str:
-        part = bisect_right(self._starts, row) - 1
-        return self._places[part](int(row) - self._starts[part])
+    def place(self, row: int, column: str | None = None) -> str:
+        part = bisect_right(self._first_rows, row) - 1
+        where = self._sources[part].place(row - self._first_rows[part])
+        return where if column is None else f"{where}, column {column!r}"
 
-    def add_source(self, source: Source, request: Request) -> None:
-        self._starts.append(self.n_rows)
-        self._places.append(source.place)
-        for batch in _read_ahead(source.batches):
-            if len(batch[request.dialogue]):
-                self._add_batch(batch, request, source.decimal_comma)
+    def rows_of(self, dialogue: int) -> Integers:
+        """Where a dialogue's rows are in the log. This is slow, and only for messages."""
+        held = [np.repeat(batch.dialogues == dialogue, batch.lengths) for batch in self.batches]
+        return np.flatnonzero(np.concatenate(held))
 
-    def _add_batch(self, batch: dict[str, Any], request: Request, decimal_comma: bool) -> None:
-        self._names = self._names or list(batch)
-        if differing := sorted(set(batch) ^ set(self._names)):
-            raise InputError(
-                f"{self.place(self.n_rows)}: the column {differing[0]!r} is in only some of the files. "
-                "Add it to the others, or ignore it by setting its argument to None."
-            )
-        roles = {"dialogue": request.dialogue} | {r: n for r, n in request.optional.items() if n in batch}
-        if "turn" in roles and pa.types.is_timestamp(batch[roles["turn"]].type):
-            batch[roles["turn"]] = batch[roles["turn"]].cast(pa.int64())
-        for name, column in batch.items():
-            with self._explained(name):
-                batch[name] = cells.plain(column)
-
-        def clean_heading(role: str, column: Any, rows: Integers) -> Any:
-            with self._explained(roles[role], rows, role):
-                if role in _HEADING_NUMBERS:
-                    return pa.array(
-                        cells.numbers(column, missing=request.missing, decimal_comma=decimal_comma)
-                    )
-                return cells.text(column)
-
-        def clean_move(name: str, column: Any, rows: Integers) -> Any:
-            with self._explained(name, rows):
-                return cells.with_decimal_points(cells.text(column)) if decimal_comma else cells.text(column)
-
-        heading_roles = [role for role in ("dialogue", *_HEADING_TEXT, *_HEADING_NUMBERS) if role in roles]
-        self.headings.add({role: batch[roles[role]] for role in heading_roles}, clean_heading)
-        self.moves.add({name: batch[name] for name in (*request.state, *request.action)}, clean_move)
-        for role in roles.keys() & _ROW_NUMBERS:
-            with self._explained(roles[role], role=role):
-                values = cells.numbers(batch[roles[role]], decimal_comma=decimal_comma)
-            self.row_numbers.setdefault(role, []).append(_compact(values) if role == "turn" else values)
-        self.n_rows += len(batch[request.dialogue])
-
-    @contextmanager
-    def _explained(self, name: str, rows: Integers | None = None, role: str = "") -> Iterator[None]:
+    def add(self, source: Source, names: list[str], batch: Digest | BadRowError) -> None:
+        if not self._sources or source is not self._sources[-1]:
+            self._sources.append(source)
+            self._first_rows.append(self._n_rows)
+            self._columns.append(set())
+        self._columns[-1].update(names)
         try:
-            yield
-        except cells.BadCellError as error:
-            row = self.n_rows + int(error.index if rows is None else rows[error.index])
-            other_use = f" If the column means something else, pass {role}=None (--{role} '')."
-            advice = other_use if role in (*_ROW_NUMBERS, "pre", "post") else ""
-            raise InputError(f"{self.place(row)}, column {name!r}: the value {error}{advice}") from None
-        except pa.ArrowException as error:
+            if isinstance(batch, BadRowError):
+                raise batch
+            self._add_digest(batch)
+        except BadRowError as error:
             raise InputError(
-                f"Column {name!r} cannot be read ({error}). Store it as text or numbers."
+                f"{self.place(self._n_rows + error.index, error.column)}: {error.problem}"
             ) from None
+        self._n_rows += len(batch.move_of_row)
+
+    def _add_digest(self, batch: Digest) -> None:
+        dialogues = self.ids.code_filled(batch.ids)
+        values = {"move": self.moves.code(batch.moves).take(batch.move_of_row)} | batch.row_numbers
+        lengths = batch.run_lengths.astype(narrowest(int(batch.run_lengths.max()) + 1))
+        self.batches.append(Rows(dialogues, lengths, values))
+        for role, numbers in batch.run_numbers.items():
+            self._agree(role, batch, numbers, np.nan, float)
+        if batch.flags is not None:
+            flags = self._code_flags(batch.flags)
+            self._agree("completed", batch, flags, 0, list(self.flags.values()).__getitem__)
+        if batch.groups is not None:
+            self._agree("group", batch, self.groups.code_filled(batch.groups), -1, self.groups.__getitem__)
+
+    def _agree(
+        self, role: str, batch: Digest, values: NDArray[Any], absent: float, decode: Callable[[Any], object]
+    ) -> None:
+        """Record a value per run, where a dialogue's value may stand on one of its rows or on all."""
+        agreed = self.of_dialogue.get(role, values[:0])
+        if len(agreed) < len(self.ids) or not len(agreed):
+            room = np.full(max(len(self.ids) - len(agreed), len(agreed) // 2), absent, values.dtype)
+            agreed = self.of_dialogue[role] = np.concatenate([agreed, room])
+        dialogues = self.batches[-1].dialogues
+        if (run := agree(agreed, dialogues, values, absent)) >= 0:
+            dialogue = int(dialogues[run])
+            raise BadRowError(
+                batch.run_starts[run],
+                f"dialogue {self.ids[dialogue]!r} has {decode(values[run])!r} here but "
+                f"{decode(agreed[dialogue])!r} earlier (it starts at "
+                f"{self.place(int(self.rows_of(dialogue)[0]))}). A dialogue has one {role} value: correct "
+                "one, or give different dialogues different ids.",
+                self.request.optional[role],
+            )
+
+    def _code_flags(self, flags: Coded) -> NDArray[np.uint8]:
+        column = self.request.optional["completed"]
+        declared = {label_key(code, "merge") for code in self.request.missing}
+        codes = []
+        for text, row in zip(flags.texts.to_pylist(), flags.rows, strict=True):
+            key = "" if label_key(text, "merge") in declared else outcome_key(text)
+            if key in _SPREADSHEET_ERRORS:
+                problem = f"{text!r} is a spreadsheet's error. Correct it, or declare it missing (--missing)."
+                raise BadRowError(row, problem, column)
+            self.flags.setdefault(key, text)
+            if len(self.flags) > MAX_OUTCOMES + 1:
+                raise BadRowError(
+                    row,
+                    f"with {text!r} the column has more than {MAX_OUTCOMES} different values, too many for "
+                    "task completion. Name the right column with completed= (--completed), or pass None "
+                    "(--completed '').",
+                    column,
+                )
+            codes.append(list(self.flags).index(key))
+        return np.array(codes, np.uint8).take(flags.codes)
+
+    def check_whole(self) -> None:
+        if not self._n_rows:
+            raise InputError("The log has no rows. It needs one row per decision, under the header.")
+        if not len(self.ids):
+            raise InputError("The log has only blank rows. It needs one row per decision, under the header.")
+        everywhere = set().union(*self._columns)
+        for source, columns in zip(self._sources, self._columns, strict=True):
+            if lacking := sorted(everywhere - columns):
+                raise InputError(
+                    f"{source.place(0)}: there is no column {lacking[0]!r}, which other files of the log "
+                    "have. Add it, or ignore it by setting its argument to None."
+                )
 
 
-def scan(sources: Iterator[Source], request: Request) -> Scan:
-    log = Scan()
-    for source in sources:
-        log.add_source(source, request)
-    if not log.n_rows:
-        raise InputError("The log has no rows. It needs one row per decision, under the header.")
+def scan(sources: Iterator[Source], request: Request, n_threads: int | None) -> Scan:
+    def work(
+        job: tuple[Source, Part | BadRowError],
+    ) -> tuple[Source, list[str], Digest | BadRowError] | None:
+        source, part = job
+        try:
+            if isinstance(part, BadRowError):
+                raise part
+            batch = part() if callable(part) else part
+            if not len(batch[request.dialogue]):
+                return None
+            return source, list(batch), digest(batch, request, source.decimal_comma)
+        except BadRowError as error:
+            # Its line is known only once the batches before it have been counted.
+            return source, [], error
+
+    log = Scan(request)
+    with closing(stream(work, _jobs(sources), n_threads)) as results:
+        for result in filter(None, results):
+            log.add(*result)
+    log.check_whole()
     return log
 
 
-def _read_ahead(batches: Iterator[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    """The same batches, each parsed on another thread while the caller works on the one before."""
-    with ThreadPoolExecutor(1) as parser:
-        coming = parser.submit(next, batches, None)
-        while (batch := coming.result()) is not None:
-            coming = parser.submit(next, batches, None)
-            yield batch
-
-
-def _compact(turns: Floats) -> NDArray[Any]:
-    with np.errstate(invalid="ignore"):
-        small = turns.astype(np.int16)
-    return small if np.array_equal(small, turns) else turns
+def _jobs(sources: Iterator[Source]) -> Iterator[tuple[Source, Part | BadRowError]]:
+    for source in sources:
+        try:
+            for part in source.batches:
+                yield source, part
+        except BadRowError as error:
+            yield source, error
+            return

@@ -1,0 +1,150 @@
+"""JSON Lines, and a JSON array of rows.
+
+Arrow parses a block if its values keep the types that they have in the first lines. Python parses the
+others, such as those where a field is a number in one row and text in another.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import compute
+from pyarrow import json as arrow_json
+
+from tctl.errors import InputError
+from tctl.io.columns import BadRowError, Batch, Request, Source, header_key
+from tctl.io.frames import columns_of, keys_of, open_records
+from tctl.io.textfile import TextFile
+
+_SAMPLE_LINES = 200
+_ARROW_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
+_LINE = re.compile(rb"[^\r\n]+")
+
+
+def open_json(file: TextFile, request: Request) -> Source:
+    def filled_lines() -> Iterator[tuple[int, str]]:
+        return ((number, line) for number, line in enumerate(file.lines(), 1) if line.strip(" \t\r\n"))
+
+    def place(row: int) -> str:
+        return f"{file.path}, line {next(islice(filled_lines(), row, None), (row + 1,))[0]}"
+
+    first_line = next(filled_lines(), (0, ""))[1]
+    if not first_line:
+        raise InputError(f"{file.path} is empty. A log needs one row per decision.")
+    if "\0" in first_line:
+        raise file.wrong_encoding()
+    if first_line.lstrip().startswith("["):
+        return _open_array(file, request)
+    try:
+        _require_columns(file, request)
+    except BadRowError as error:
+        raise InputError(f"{place(error.index)}: {error.problem}") from None
+    loaders = (partial(_load, block, request, str(file.path)) for block in file.blocks(_whole_lines))
+    return Source(loaders, place)
+
+
+def _open_array(file: TextFile, request: Request) -> Source:
+    try:
+        records = json.loads("".join(file.lines()))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{file.path} is not a JSON array ({error}). Write one object per line.") from None
+    return open_records(records, request, str(file.path), lambda row: f"{file.path}, object {row + 1}")
+
+
+def _whole_lines(text: memoryview, is_last: bool) -> int:
+    for size in (1 << 12, len(text)):
+        tail = bytes(text[-size:])
+        if not is_last and (last := max(tail.rfind(b"\n"), tail.rfind(b"\r"))) >= 0:
+            return len(text) - len(tail) + last + 1
+    return len(text) if is_last else 0
+
+
+def _records(block: memoryview, limit: int | None = None) -> list[dict[str, Any]]:
+    records: list[dict[str, Any]] = []
+    for line in islice(
+        filter(lambda line: line.strip(b" \t"), map(re.Match.group, _LINE.finditer(block))), limit
+    ):
+        try:
+            record = json.loads(line.decode())
+        except UnicodeError:
+            raise BadRowError(
+                len(records), "not UTF-8 text. Name the file's encoding (--encoding)."
+            ) from None
+        except (ValueError, RecursionError) as error:
+            record = getattr(error, "msg", "too large")
+            raise BadRowError(
+                len(records), f"not a JSON object ({record}). Write one object per line."
+            ) from None
+        if not isinstance(record, dict):
+            raise BadRowError(len(records), "not a JSON object. Write one object per line.")
+        records.append(record)
+    return records
+
+
+def _mentions(block: memoryview, names: list[str]) -> bool:
+    """Whether the block may have one of these keys."""
+    if not all(name.isascii() for name in names):
+        return True
+    keys = "|".join(re.escape(header_key(name)).replace("_", r"[\s_-]+") for name in names)
+    offsets = pa.py_buffer(np.array([0, len(block)], np.int64))
+    text = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(block)])
+    return bool(names and compute.match_substring_regex(text, rf'(?i)"\s*({keys})\s*"\s*:')[0].as_py())
+
+
+def _require_columns(file: TextFile, request: Request) -> None:
+    """A row may leave keys out, so a required one is missing only if no row has it."""
+    header: list[str] = []
+
+    def lacking() -> list[str]:
+        return [name for name in request.required if header_key(name) not in map(header_key, header)]
+
+    for number, block in enumerate(file.blocks(_whole_lines)):
+        if number == 0:
+            header = keys_of(_records(block, _SAMPLE_LINES))
+        if _mentions(block, lacking()):
+            try:
+                header = list(dict.fromkeys(header + keys_of(_records(block))))
+            except BadRowError:
+                return  # Loading will report it, with its line.
+        if not lacking():
+            break
+    request.locate(header, str(file.path))
+
+
+def _load(block: memoryview, request: Request, where: str) -> Batch:
+    with suppress(pa.ArrowException):
+        if batch := _load_with_arrow(block, request, where):
+            return batch
+    records = _records(block)
+    blank = dict.fromkeys(request.required, pa.nulls(len(records)))
+    return blank | columns_of(records, request, where, strict=False)
+
+
+def _load_with_arrow(block: memoryview, request: Request, where: str) -> Batch | None:
+    sample = _records(block, _SAMPLE_LINES)
+    header = keys_of(sample)
+    keys = {name: header[i] for name, i in request.locate(header, where, strict=False).items()}
+    if len(sample) < _SAMPLE_LINES or not request.required.keys() <= keys.keys():
+        return None
+    if _mentions(block, [name for name in request.optional.values() if name not in keys]):
+        return None
+    numeric = [request.optional.get(role) for role in ("score", "pre", "post", "reward", "propensity")]
+    types = {}
+    for name, key in keys.items():
+        kinds = {type(record.get(key)) for record in sample} - {type(None)}
+        is_float = float in kinds or (name in numeric and kinds <= {int})
+        types[key] = _ARROW_TYPES.get(float if is_float else min(kinds, key=str, default=str), pa.string())
+    table = arrow_json.read_json(
+        pa.py_buffer(block),
+        arrow_json.ReadOptions(use_threads=False, block_size=min(len(block) + 1, 1 << 30)),
+        arrow_json.ParseOptions(explicit_schema=pa.schema(types), unexpected_field_behavior="ignore"),
+    )
+    # Arrow does not check that the text is UTF-8.
+    table.validate(full=True)
+    return {name: table[key] for name, key in keys.items()}
