@@ -34,7 +34,13 @@ class Graph:
     @classmethod
     def of(cls, space: Space, moves: Moves, visits: Floats) -> tuple[Self, Codes]:
         """The graph of the moves that have visits, and each move's edge, or -1."""
-        n_states, n_actions, n_finals = len(space.states), len(space.actions), len(space.finals)
+        return cls.sized(len(space.states), len(space.actions), len(space.finals), moves, visits)
+
+    @classmethod
+    def sized(
+        cls, n_states: int, n_actions: int, n_finals: int, moves: Moves, visits: Floats
+    ) -> tuple[Self, Codes]:
+        """The same for codes that no `Space` names."""
         used = visits.nonzero()[0]
         state, action, after = moves.state[used], moves.action[used], moves.after[used]
         pair, pairs = rank_rows([state, action], [n_states, n_actions], len(used))
