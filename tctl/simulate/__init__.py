@@ -4,6 +4,7 @@ from tctl.simulate._annotation import ACT_COLUMNS
 from tctl.simulate._fit_user import FittedUser, fit_user
 from tctl.simulate._restaurant import restaurant
 from tctl.simulate._truth import best_policy, true_score
+from tctl.simulate._tutor import right_feedback, tutor
 from tctl.simulate._user import RestaurantUser
 
 __all__ = [
@@ -13,5 +14,7 @@ __all__ = [
     "best_policy",
     "fit_user",
     "restaurant",
+    "right_feedback",
     "true_score",
+    "tutor",
 ]
