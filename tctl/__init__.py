@@ -10,10 +10,15 @@ from tctl.corpus import Corpus
 from tctl.errors import InputError, NotFittedError, TctlWarning
 from tctl.io import read
 from tctl.io.export import log_table
+from tctl.planning.mdp import Mdp
 from tctl.planning.returns import discounted_returns
 from tctl.planning.solve import Solution, solve
 from tctl.rewards import TCTL, RewardShaping, load
 from tctl.states import States
+from tctl.studies.convergence import convergence
+from tctl.studies.estimation import estimate_mdp
+from tctl.studies.features import rank_features, select_features
+from tctl.studies.outcomes import learning_gain, median_split, turn_rewards
 from tctl.studies.validation import cross_validate
 
 if TYPE_CHECKING:
@@ -45,6 +50,7 @@ __all__ = [
     "InputError",
     "LinearQ",
     "LiveRewards",
+    "Mdp",
     "NotFittedError",
     "RewardShaping",
     "Solution",
@@ -52,15 +58,24 @@ __all__ = [
     "Table",
     "TctlWarning",
     "__version__",
+    "convergence",
     "cross_validate",
     "discounted_returns",
+    "estimate_mdp",
+    "learning_gain",
     "load",
     "log_table",
     "lspi",
     "lstdq",
+    "median_split",
+    "rank_features",
     "read",
     "read_transcripts",
     "simulate",
     "solve",
     "transcript_features",
+    "select_features",
+    "simulate",
+    "solve",
+    "turn_rewards",
 ]

@@ -39,7 +39,7 @@ class Space:
     @classmethod
     def learn(cls, spec: States | None, corpus: Corpus, visits: Floats) -> tuple[Self, Moves]:
         """Learn from the visits to each transition. The moves of transitions with none are meaningless."""
-        spec = _checked(spec, corpus)
+        spec = checked_states(spec, corpus)
         logged, n_inner = corpus.transitions, corpus.transitions.n_inner
         as_state = sum_by(logged.state, visits, len(corpus.states))
         as_final = sum_by(logged.next_state[n_inner:], visits[n_inner:], len(corpus.states))
@@ -132,7 +132,7 @@ def _is_number(text: str) -> bool:
     return label_key(text).lstrip("-").replace(".", "", 1).isdecimal()
 
 
-def _checked(spec: States | None, corpus: Corpus) -> States:
+def checked_states(spec: States | None, corpus: Corpus) -> States:
     if spec is None:
         return _DEFAULT
     if not isinstance(spec, States):

@@ -1,0 +1,37 @@
+from .bellman cimport Status
+from .counted cimport Edges
+from .tally cimport Sums
+from .types cimport i32, i64, step_t
+
+
+# A log's rewards: each dialogue's last decision earns `at_end`, and each decision `per_turn`, unless NULL.
+cdef struct Payoffs:
+    const i64* offsets
+    const double* at_end
+    const double* per_turn
+
+
+# Adds a dialogue's visits and rewards to the sums of each transition's `target`.
+cdef inline void add_dialogue(
+    const step_t* steps, const Payoffs* payoffs, i64 dialogue, const i32* target, Sums* sums
+) noexcept nogil:
+    cdef i64 i, end = payoffs.offsets[dialogue + 1]
+    for i in range(payoffs.offsets[dialogue], end):
+        sums[target[steps[i]]].count += 1
+    if payoffs.per_turn != NULL:
+        for i in range(payoffs.offsets[dialogue], end):
+            sums[target[steps[i]]].total += payoffs.per_turn[i]
+    sums[target[steps[end - 1]]].total += payoffs.at_end[dialogue]
+
+
+# Solves the MDP that `sums` per edge imply, starting from `policy`. A state with no visits gets pair -1.
+cdef Status plan_on(
+    const Edges* edges, const Sums* sums, double gamma, i64* policy, double* values, double* q
+) noexcept nogil
+
+# The value of `policy` in that MDP. Where it has no pair, or one with no visits, it acts as the log did.
+cdef Status follow_on(
+    const Edges* edges, const Sums* sums, double gamma, const i64* policy, double* values
+) noexcept nogil
+
+cdef int require_solved(Status status) except -1

@@ -1,0 +1,239 @@
+"""The MDP of a corpus (Tetreault and Litman 2006), for people to inspect.
+
+Its probabilities are the logged shares. A dialogue's score is the value of its final state, so its last
+decision earns γ·score and a dialogue of T decisions is worth γ^T·score. Logged per-turn rewards add to that.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from tctl._core import counted, payoffs
+from tctl._labels import rank_rows, sum_by
+from tctl._table import Table
+from tctl._types import Action, Codes, Floats, Integers, Offsets, State
+from tctl.corpus import Corpus
+from tctl.errors import InputError, whole_number
+from tctl.planning.graph import Graph, sum_rows
+from tctl.planning.policy import GreedyPolicy
+from tctl.states.space import Moves, Space
+from tctl.states.spec import States
+
+END = "(end)"
+# Rewards closer than this share of their range are one outcome of a row, for the Dirichlet draws.
+_REWARD_LEVELS = 256
+_CELLS_AT_ONCE = 1 << 18
+
+
+def tally(
+    corpus: Corpus, gamma: float, part: Codes | None = None, target: Codes | None = None, n_targets: int = 0
+) -> Floats:
+    """Visits and summed rewards, by part of the dialogues and by `target` of the transitions.
+
+    The default is one part, and each transition for itself. Dialogues in part -1 are left out.
+    """
+    if target is None:
+        n_targets = len(corpus.transitions)
+        target = np.arange(n_targets, dtype=np.int32)
+    part = np.zeros(len(corpus), np.int32) if part is None else part
+    out = np.zeros((part.max() + 1, n_targets, 2))
+    payoffs.tally(corpus.steps, corpus.offsets, gamma * corpus.score, corpus.reward, part, target, out)
+    return out
+
+
+def first_steps(corpus: Corpus) -> Integers:
+    return corpus.steps[corpus.offsets[:-1]]
+
+
+@dataclass(frozen=True, eq=False)
+class Counts:
+    """The visits and summed rewards of each edge, under the rules learnt from those visits."""
+
+    space: Space
+    moves: Moves
+    graph: Graph
+    edge_of_move: Codes
+    sums: Floats
+
+    @classmethod
+    def learn(cls, states: States, corpus: Corpus, sums: Floats) -> Self:
+        """`sums` is a tally by transition."""
+        space, moves = Space.learn(states, corpus, sums[:, 0])
+        graph, edge_of_move = Graph.of(space, moves, sums[:, 0])
+        return cls(space, moves, graph, edge_of_move, sum_rows(sums, edge_of_move, graph.n_edges))
+
+    def plan(self, gamma: float, *, bonus: float = 0.0) -> tuple[Offsets, Floats, Floats]:
+        """Each state's best pair and value, and Q, if every score were higher by `bonus`."""
+        return payoffs.plan(
+            counted.Layout(self.graph), with_bonus(self.graph, self.sums, gamma * bonus), gamma
+        )
+
+
+def with_bonus(graph: Graph, sums: Floats, bonus: float) -> Floats:
+    """Sums by edge in which every ending earns `bonus` more."""
+    raised = sums.copy()
+    raised[..., graph.n_inner :, 1] += bonus * sums[..., graph.n_inner :, 0]
+    return raised
+
+
+class Mdp:
+    """Counts, probabilities, the best policy and its values, by label. `tctl.estimate_mdp` makes one.
+
+    The values are in-sample: the same dialogues chose the policy and value it, so they run high.
+    """
+
+    def __init__(self, corpus: Corpus, states: States, gamma: float, notes: tuple[str, ...] = ()) -> None:
+        self._corpus, self.gamma = corpus, gamma
+        self._counts = Counts.learn(states, corpus, tally(corpus, gamma)[0])
+        self._space, self._graph = self._counts.space, self._counts.graph
+        self._choice, self._values, self._q = self._counts.plan(gamma)
+        self._pair_count = self._graph.by_pair(self._counts.sums[:, 0])
+        self._starts = np.bincount(self._counts.moves.state[first_steps(corpus)], minlength=len(self._values))
+        self.notes = (*notes, *self._space.notes(states, corpus))
+        self.policy = GreedyPolicy(self._space, self._graph, self._choice, self._q, self._pair_count)
+
+    @cached_property
+    def states(self) -> list[dict[str, str]]:
+        """The states, in the order of `to_arrays`."""
+        columns = self._space.states.decode(np.arange(len(self._values)))
+        return [{name: labels[i] for name, labels in columns.items()} for i in range(len(self._values))]
+
+    @property
+    def actions(self) -> list[Action]:
+        return list(self._space.action_labels)
+
+    @property
+    def ecr(self) -> float:
+        """The expected cumulative reward: the mean of V over the dialogues' first states."""
+        return float((self._starts * self._values).sum() / len(self._corpus))
+
+    def value(self, state: State) -> float:
+        """V of a dict of raw values."""
+        return float(self._values[self._find(state)])
+
+    def q(self, state: State) -> dict[Action, float]:
+        """Q of each action logged in a state."""
+        pairs = self._graph.pairs_of(self._find(state))
+        return {
+            self._space.action_labels[self._graph.pair_action[pair]]: float(self._q[pair]) for pair in pairs
+        }
+
+    def count(self, state: State, action: Any, next_state: State | None) -> int:
+        """How often an action led from one state to another, or with None, ended the dialogue."""
+        pair = self._graph.find_pair(self._find(state), self._space.find_action(action))
+        after = len(self._values) if next_state is None else self._find(next_state)
+        return int(
+            self._counts.sums[(self._graph.edge_pair == pair) & (self._destinations == after), 0].sum()
+        )
+
+    def probability(self, state: State, action: Any, next_state: State | None) -> float:
+        """That count as a share of the times that the action was taken in the state."""
+        pair = self._graph.find_pair(self._find(state), self._space.find_action(action))
+        if pair < 0:
+            raise InputError(f"The log never took {action!r} in {state!r}. It took {list(self.q(state))}.")
+        return self.count(state, action, next_state) / float(self._pair_count[pair])
+
+    def table(self) -> Table:
+        """Each state's best action, visits, dialogues started, and in-sample value."""
+        labels = self._pair_labels(self._choice)
+        visits = self._graph.by_state(self._pair_count).astype(np.int64)
+        return Table.by_label(labels, visits=visits, starts=self._starts, value=self._values)
+
+    def transitions(self) -> Table:
+        """Each logged transition's count, probability and mean reward. An ending leads to "(end)"."""
+        order = np.argsort(self._graph.edge_pair, kind="stable")
+        pair, after = self._graph.edge_pair[order], self._destinations[order]
+        count, total = self._counts.sums[order].T
+        ends = after == len(self._values)
+        following = {
+            f"next.{name}": np.where(ends, END, np.array(labels, object)).tolist()
+            for name, labels in self._space.states.decode(np.where(ends, 0, after)).items()
+        }
+        return Table.by_label(
+            self._pair_labels(pair) | following,
+            ends=ends,
+            count=count.astype(np.int64),
+            probability=count / self._pair_count[pair],
+            reward=total / count,
+        )
+
+    def to_arrays(self) -> tuple[Any, Floats]:
+        """Sparse P and dense R, for `tctl.solve(P, R, gamma, episodic=True)`."""
+        from scipy.sparse import csr_array
+
+        graph, (count, total) = self._graph, self._counts.sums.T
+        row = graph.pair_state.astype(np.int64) * graph.n_actions + graph.pair_action
+        rewards = np.full(graph.n_states * graph.n_actions, -np.inf)
+        rewards[row] = graph.by_pair(total) / self._pair_count
+        chances = count[: graph.n_inner] / self._pair_count[graph.inner_pair]
+        entries = chances, (row[graph.inner_pair], graph.successor)
+        return csr_array(entries, shape=(len(rewards), graph.n_states)), rewards.reshape(graph.n_states, -1)
+
+    def ecr_interval(self, *, n_draws: int = 1000, seed: int = 0) -> tuple[float, float]:
+        """The middle 95% of the policy's ECR over models whose rows are drawn from Dirichlet(counts)."""
+        n_draws = whole_number("n_draws", n_draws, least=2)
+        rng = np.random.default_rng(whole_number("seed", seed, least=0))
+        moves, edge_of_move = self._counts.moves, self._counts.edge_of_move
+        pair = self._graph.edge_pair[edge_of_move]
+        chosen = (edge_of_move >= 0) & (pair == self._choice[self._graph.pair_state[pair]])
+        # Only the policy's own rows matter, and a graph of them has one pair per state.
+        chain, edge_of_move = Graph.of(self._space, moves, chosen.astype(np.float64))
+        edge, count, reward = self._outcomes(edge_of_move, chain.n_edges)
+        layout, first = counted.Layout(chain), np.searchsorted(edge, np.arange(chain.n_edges))
+        at_once, found = max(1, _CELLS_AT_ONCE // len(edge)), []
+        for done in range(0, n_draws, at_once):
+            weights = rng.standard_gamma(count, (min(at_once, n_draws - done), len(count)))
+            sums = np.stack(
+                [np.add.reduceat(part, first, axis=1) for part in (weights, weights * reward)], -1
+            )
+            values = payoffs.follow(layout, sums, self.gamma, np.arange(chain.n_states))
+            found.append((values * self._starts).sum(axis=1) / len(self._corpus))
+        low, high = np.percentile(np.concatenate(found), [2.5, 97.5])
+        return float(low), float(high)
+
+    def _outcomes(self, edge_of_move: Codes, n_edges: int) -> tuple[Codes, Floats, Floats]:
+        """The distinct (edge, reward) outcomes in order of edge, with their counts and mean rewards."""
+        corpus = self._corpus
+        if corpus.reward is None:
+            # One entry per dialogue's ending, and one per inner edge of the MDP with all its visits.
+            inner = np.flatnonzero(edge_of_move[: corpus.transitions.n_inner] >= 0)
+            inner = inner[np.unique(edge_of_move[inner], return_index=True)[1]]
+            edge = edge_of_move[np.concatenate([inner, corpus.steps[corpus.offsets[1:] - 1]])]
+            count = np.concatenate(
+                [self._counts.sums[self._counts.edge_of_move[inner], 0], np.ones(len(corpus))]
+            )
+            reward = np.concatenate([np.zeros(len(inner)), self.gamma * corpus.score])
+            varying = reward[len(inner) :]
+        else:
+            edge, count = edge_of_move[corpus.steps], np.ones(corpus.n_decisions)
+            reward = varying = corpus.reward
+        lowest, span = varying.min(), np.ptp(varying) or 1.0
+        edge, count, reward = edge[edge >= 0], count[edge >= 0], reward[edge >= 0]
+        level = np.rint(np.clip(reward - lowest, 0, span) / span * _REWARD_LEVELS).astype(np.int32)
+        outcome, examples = rank_rows([edge, level], [n_edges, _REWARD_LEVELS + 1], len(edge))
+        counts = sum_by(outcome, count)
+        return edge[examples], counts, sum_by(outcome, count * reward) / counts
+
+    @cached_property
+    def _destinations(self) -> Integers:
+        return np.append(self._graph.successor, np.full(len(self._graph.ending_pair), len(self._values)))
+
+    def _pair_labels(self, pairs: Integers) -> dict[str, list[str]]:
+        labels = self._space.states.decode(self._graph.pair_state[pairs])
+        return labels | self._space.actions.decode(self._graph.pair_action[pairs])
+
+    def _find(self, state: State) -> int:
+        code = self._space.states.find(state)
+        if code < 0:
+            raise InputError(f"The log never visits the state {state!r}. Those it does are in `states`.")
+        return code
+
+    def __repr__(self) -> str:
+        return (
+            f"<Mdp of {len(self._corpus):,} dialogues: {len(self._values):,} states, "
+            f"{self._graph.n_actions:,} actions, gamma {self.gamma:g}>"
+        )

@@ -1,0 +1,206 @@
+"""What the studies of state features return. Every in-sample value stands beside a held-out one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, overload
+
+from tctl._table import Table, cell_text
+from tctl._types import Action
+
+
+@dataclass(frozen=True)
+class RefinedState:
+    """A baseline state with one value of a candidate. A rare one has the action of the pooled state."""
+
+    state: tuple[str, ...]
+    value: str
+    visits: int
+    baseline_action: Action
+    action: Action
+
+    @property
+    def differs(self) -> bool:
+        return self.action != self.baseline_action
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The policy of the state without any candidate."""
+
+    n_states: int
+    ecr: float
+    ecr_interval: tuple[float, float]
+    held_out_ecr: float
+
+
+@dataclass(frozen=True, repr=False)
+class FeatureResult:
+    """What adding one feature to the state does.
+
+    gain: the held-out value of its policy minus that of the baseline's, on centred scores.
+    gain_interval: a 95% interval for `gain`.
+    p_value: one-sided, for a gain above 0, with Bonferroni's correction for the number of candidates.
+    helps: whether `p_value` is below 0.05.
+    held_out_ecr: the held-out counterpart of `ecr`.
+    ecr, ecr_interval: the in-sample value of its policy, and the Dirichlet interval. Noise raises both.
+    diffs, policy_change: the refined states whose action is not the baseline's, and their share of visits.
+    policy: those refined states, and the others.
+    """
+
+    feature: str
+    gain: float
+    gain_interval: tuple[float, float]
+    p_value: float
+    helps: bool
+    held_out_ecr: float
+    ecr: float
+    ecr_interval: tuple[float, float]
+    diffs: int
+    policy_change: float
+    n_states: int
+    policy: tuple[RefinedState, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every figure, without the policy."""
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "policy"}
+
+    def __repr__(self) -> str:
+        return f"FeatureResult({', '.join(f'{name}={value!r}' for name, value in self.to_dict().items())})"
+
+
+def results_table(results: Iterable[FeatureResult]) -> Table:
+    """A row per result, with a column for each end of an interval."""
+    columns: dict[str, list[Any]] = {}
+    for result in results:
+        for name, value in result.to_dict().items():
+            stem = name.removesuffix("_interval")
+            cells = {name: value} if stem == name else {f"{stem}_low": value[0], f"{stem}_high": value[1]}
+            for column, cell in cells.items():
+                columns.setdefault(column, []).append(cell)
+    return Table(columns)
+
+
+def action_text(action: Action) -> str:
+    return action if isinstance(action, str) else " + ".join(action)
+
+
+class Shown:
+    """Prints as its table, in a terminal and in a notebook."""
+
+    def table(self) -> Table:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return repr(self.table())
+
+    def _repr_html_(self) -> str:
+        return self.table()._repr_html_()
+
+
+@dataclass(frozen=True, repr=False)
+class FeatureRanking(Shown, Sequence[FeatureResult]):
+    """A `FeatureResult` per candidate, highest gain first. Index it by position or by feature name.
+
+    `random` is the result of a feature drawn at random, which shows what noise alone achieves.
+    """
+
+    results: tuple[FeatureResult, ...]
+    random: FeatureResult
+    baseline: Baseline
+    state: tuple[str, ...]
+    outcome: str
+    gamma: float
+    min_count: int
+    n_dialogues: int
+    n_groups: int
+    n_folds: int
+    #: Whether there were enough groups for intervals and for `helps`.
+    tested: bool
+    notes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.results)
+
+    def __iter__(self) -> Iterator[FeatureResult]:
+        return iter(self.results)
+
+    @overload
+    def __getitem__(self, key: int | str) -> FeatureResult: ...
+    @overload
+    def __getitem__(self, key: slice) -> Sequence[FeatureResult]: ...
+    def __getitem__(self, key: int | str | slice) -> FeatureResult | Sequence[FeatureResult]:
+        return {result.feature: result for result in self}[key] if isinstance(key, str) else self.results[key]
+
+    def table(self) -> Table:
+        """A row per candidate, and a last one for the random feature."""
+        return results_table([*self.results, self.random])
+
+    def policy_table(self) -> Table:
+        """The paper's table: a row per baseline state, most visited first, and a column per candidate.
+
+        A cell reads "value: action (visits)" for each value. A star marks a change from the baseline.
+        """
+        visits: dict[tuple[str, ...], int] = {}
+        actions = {}
+        for refined in self.random.policy:
+            visits[refined.state] = visits.get(refined.state, 0) + refined.visits
+            actions[refined.state] = action_text(refined.baseline_action)
+        states = sorted(visits, key=lambda state: -visits[state])
+        labels = {name: [state[i] for state in states] for i, name in enumerate(self.state)}
+        columns: dict[str, Any] = {
+            "visits": [visits[s] for s in states],
+            "baseline": [actions[s] for s in states],
+        }
+        for result in self:
+            cells: dict[tuple[str, ...], list[str]] = {state: [] for state in states}
+            for refined in result.policy:
+                action = action_text(refined.action) + "*" * refined.differs
+                cells[refined.state].append(
+                    f"{cell_text(refined.value) or '(empty)'}: {action} ({refined.visits:,})"
+                )
+            columns[f"with {result.feature}"] = [" / ".join(cell) for cell in cells.values()]
+        return Table.by_label(labels, **columns)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Everything, as plain values."""
+
+        def described(result: FeatureResult) -> dict[str, Any]:
+            policy = [
+                vars(refined)
+                | {"state": dict(zip(self.state, refined.state, strict=True)), "differs": refined.differs}
+                for refined in result.policy
+            ]
+            return result.to_dict() | {"policy": policy}
+
+        settings = {name: value for name, value in vars(self).items() if name != "results"}
+        return settings | {
+            "baseline": dict(vars(self.baseline)),
+            "random": self.random.to_dict(),
+            "features": [described(result) for result in self],
+        }
+
+
+@dataclass(frozen=True, repr=False)
+class FeatureSelection(Shown):
+    """`selected` lists the features added, in order. `rounds` holds the ranking behind each step."""
+
+    selected: tuple[str, ...]
+    rounds: tuple[FeatureRanking, ...]
+
+    @property
+    def state(self) -> tuple[str, ...]:
+        """The baseline's columns and the selected ones."""
+        return self.rounds[0].state + self.selected
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(note for ranking in self.rounds for note in ranking.notes))
+
+    def table(self) -> Table:
+        """Each added feature's result in its round, then the best of a round in which none helped."""
+        added = [ranking[name] for ranking, name in zip(self.rounds, self.selected, strict=False)]
+        return results_table(added + [ranking[0] for ranking in self.rounds[len(added) :]])
+
+    def to_dict(self) -> dict[str, Any]:
+        rounds = [ranking.to_dict() for ranking in self.rounds]
+        return {"selected": self.selected, "state": self.state, "rounds": rounds, "notes": self.notes}

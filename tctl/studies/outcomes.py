@@ -1,0 +1,160 @@
+"""What a study maximises: a value per dialogue, or a reward per decision."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tctl._arrays import real_array, require
+from tctl._types import Action, Floats, Integers, State
+from tctl.corpus import Corpus, require_corpus
+from tctl.errors import InputError, one_of
+from tctl.rewards.tally import outlier_notes, survey_scores
+from tctl.studies.folds import groups_by_name
+
+OutcomeLike: TypeAlias = str | ArrayLike | Callable[[Corpus], ArrayLike]
+OUTCOMES = ("score", "reward", "learning_gain", "median_split")
+# Sums and squares of anything smaller cannot overflow.
+_LARGEST = 1e100
+
+
+def learning_gain(corpus: Corpus, *, full_marks: float = 1.0) -> Floats:
+    """Each dialogue's (post − pre) / (full_marks − pre). NaN where a result is missing or pre is full."""
+    require_corpus(corpus)
+    if corpus.pre is None or corpus.post is None:
+        raise InputError(
+            "Learning gain needs each student's test results. Add the columns 'pre' and 'post', or name them "
+            "with pre= and post= (--pre, --post)."
+        )
+    for name, results in (("pre", corpus.pre), ("post", corpus.post)):
+        if len(beyond := np.flatnonzero((results < 0) | (results > full_marks))):
+            raise InputError(
+                f"Dialogue {corpus.ids_of(beyond[:1])[0]!r} has {name} {results[beyond[0]]:g}, but test "
+                f"results must lie between 0 and {full_marks:g}. Divide them by the full marks, or in "
+                "Python pass outcome=tctl.learning_gain(corpus, full_marks=100)."
+            )
+    room = full_marks - corpus.pre
+    return np.asarray((corpus.post - corpus.pre) / np.where(room > 0, room, np.nan))
+
+
+def median_split(corpus: Corpus, values: ArrayLike) -> Floats:
+    """+100 for each dialogue of a group whose mean of `values` is above the groups' median, −100 below.
+
+    Groups on the median join the side that leaves the halves more even, or else the lower. A group with
+    no value gets NaN.
+    """
+    require_corpus(corpus)
+    known = real_array("values", values, (len(corpus),)).astype(np.float64)
+    require("values", known, ~np.isinf(known), "Give a finite number, or NaN for none.")
+    group, present = groups_by_name(corpus), ~np.isnan(known)
+    counts = np.bincount(group, present)
+    means = np.bincount(group, np.where(present, known, 0))[counts > 0] / counts[counts > 0]
+    if not len(means):
+        raise InputError(
+            "No dialogue has a value to split at the median. Check the score, pre and post columns."
+        )
+    # Equal gains, such as 0.2/0.4 and 0.3/0.6, can differ in their last bits.
+    above, rounding = means - np.median(means), 1e-12 * np.abs(means).max()
+    high, low = above > rounding, above < -rounding
+    if high.sum() < low.sum():
+        high = ~low
+    if high.all() or not high.any():
+        raise InputError(
+            f"Every group has the value {means[0]:g}, so a median split leaves one side empty. "
+            "Add groups with other values, or choose another outcome."
+        )
+    side = np.full(len(counts), np.nan)
+    side[counts > 0] = np.where(high, 100.0, -100.0)
+    return side[group]
+
+
+def turn_rewards(corpus: Corpus, reward: Callable[[State, Action, State, bool], float]) -> Floats:
+    """reward(state, action, next_state, done) for each decision, called once per distinct transition."""
+    require_corpus(corpus)
+    moves, used = corpus.transitions, np.bincount(corpus.steps).nonzero()[0]
+
+    def states(rows: Integers) -> list[dict[str, str]]:
+        columns = corpus.states.decode(rows)
+        return [{name: labels[i] for name, labels in columns.items()} for i in range(len(rows))]
+
+    parts = list(corpus.actions.decode(moves.action[used]).values())
+    actions: Any = parts[0] if len(parts) == 1 else zip(*parts, strict=True)
+    done = (used >= moves.n_inner).tolist()
+    results = list(map(reward, states(moves.state[used]), actions, states(moves.next_state[used]), done))
+    by_transition = np.zeros(len(moves))
+    by_transition[used] = real_array("The function's results", results, (len(used),))
+    return by_transition[corpus.steps]
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """The dialogues that have an outcome. It is their `score`, or else their `reward` with scores of 0."""
+
+    corpus: Corpus
+    name: str
+    notes: tuple[str, ...]
+
+    @classmethod
+    def of(cls, corpus: Corpus, outcome: OutcomeLike, *, clip_outliers: bool = True) -> Self:
+        require_corpus(corpus)
+        notes: list[str] = []
+        if isinstance(outcome, str):
+            name, values = _named(corpus, one_of("outcome", outcome, OUTCOMES), clip_outliers, notes)
+            per_turn = outcome == "reward"
+        else:
+            name, values = "given values", _given(corpus, outcome(corpus) if callable(outcome) else outcome)
+            per_turn = len(values) != len(corpus)
+        require(f"The outcome, {name}", values, ~(np.abs(values) > _LARGEST), "Use smaller, finite numbers.")
+
+        known = ~np.isnan(values)
+        if not known.any():
+            raise InputError(f"No dialogue has an outcome ({name}). Fill it in, or choose another outcome.")
+        if per_turn:
+            corpus = replace(corpus, score=np.zeros(len(corpus)), reward=np.where(known, values, 0))
+        elif np.nanmin(values) == np.nanmax(values):
+            raise InputError(
+                f"Every dialogue has the outcome {np.nanmin(values):g} ({name}), so nothing tells better "
+                "from worse. Choose another outcome."
+            )
+        else:
+            corpus = replace(corpus, score=values, reward=None)
+            if not known.all():
+                notes.append(
+                    f"{np.count_nonzero(~known):,} of {len(known):,} dialogues have no {name} and are left "
+                    "out."
+                )
+                corpus = corpus.take(known)
+        return cls(corpus, name, tuple(notes))
+
+
+def _named(corpus: Corpus, outcome: str, clip_outliers: bool, notes: list[str]) -> tuple[str, Floats]:
+    if outcome == "reward":
+        if corpus.reward is None:
+            raise InputError(
+                "The log has no per-turn reward. Add a 'reward' column, or name it with reward= (--reward)."
+            )
+        return "logged reward", corpus.reward.astype(np.float64)
+    if outcome == "learning_gain":
+        return "learning gain", learning_gain(corpus)
+    if outcome == "median_split" and (corpus.pre is not None or corpus.post is not None):
+        return "median split of learning gain", median_split(corpus, learning_gain(corpus))
+    found, scores = survey_scores(corpus, bool(clip_outliers)), corpus.score
+    if clipped := outlier_notes(corpus, found):
+        notes += clipped
+        scores = np.where(scores < found["low_fence"], found["low"], scores)
+        scores = np.where(scores > found["high_fence"], found["high"], scores)
+    return (
+        ("score", scores) if outcome == "score" else ("median split of score", median_split(corpus, scores))
+    )
+
+
+def _given(corpus: Corpus, given: ArrayLike) -> Floats:
+    values = real_array("outcome", given, ("n",)).astype(np.float64)
+    if len(values) not in (len(corpus), corpus.n_decisions):
+        raise InputError(
+            f"outcome has {len(values):,} values. Give one per dialogue ({len(corpus):,}) or one per "
+            f"decision ({corpus.n_decisions:,})."
+        )
+    return values

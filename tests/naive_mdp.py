@@ -1,0 +1,108 @@
+"""The corpus MDP, its convergence study and its cross-fitting, in dense NumPy with pymdptoolbox."""
+
+from collections import Counter
+
+import numpy as np
+from mdptoolbox.mdp import PolicyIteration
+
+RARE = "(rare)"
+
+
+def episodes(corpus, features, scores=None):
+    """Each dialogue as (states, actions, score), where a state is a tuple of labels."""
+    moves = corpus.transitions
+    columns = corpus.states.decode(moves.state[corpus.steps])
+    states = [tuple(columns[name][i] for name in features) for i in range(corpus.n_decisions)]
+    (actions,) = corpus.actions.decode(moves.action[corpus.steps]).values()
+    bounds = zip(
+        corpus.offsets[:-1], corpus.offsets[1:], corpus.score if scores is None else scores, strict=True
+    )
+    return [(states[start:end], actions[start:end], score) for start, end, score in bounds]
+
+
+def pooling(dialogues, min_count):
+    visits = Counter(state for states, _, _ in dialogues for state in states)
+    return lambda state: state if visits[state] >= min_count else RARE
+
+
+def count(dialogues, name, gamma):
+    """The states and actions, counts by (action, state, next state or end), and summed rewards."""
+    states = sorted({name(state) for path, _, _ in dialogues for state in path}, key=str)
+    actions = sorted({action for _, taken, _ in dialogues for action in taken})
+    code = {state: i for i, state in enumerate(states)}
+    counts = np.zeros((len(actions), len(states) + 1, len(states) + 1))
+    rewards = np.zeros((len(states) + 1, len(actions)))
+    for path, taken, score in dialogues:
+        codes = [code[name(state)] for state in path] + [-1]
+        for t, action in enumerate(taken):
+            counts[actions.index(action), codes[t], codes[t + 1]] += 1
+        rewards[codes[-2], actions.index(taken[-1])] += gamma * score
+    return states, actions, counts, rewards
+
+
+def policy_iteration(counts, rewards, gamma):
+    """The last state absorbs. An action never logged in a state is ruinous there."""
+    taken = counts.sum(axis=2)
+    chances = counts / np.maximum(taken, 1)[..., None]
+    chances[..., -1] += taken == 0
+    means = np.where(taken.T > 0, rewards / np.maximum(taken.T, 1), -1e6)
+    means[-1] = 0
+    solver = PolicyIteration(chances, means, gamma)
+    solver.run()
+    return np.array(solver.V[:-1]), np.array(solver.policy[:-1])
+
+
+def fit(dialogues, gamma, min_count):
+    """Two functions of a state: its value and its action. They give NaN and None for an unknown state."""
+    name = pooling(dialogues, min_count)
+    states, actions, counts, rewards = count(dialogues, name, gamma)
+    values, policy = policy_iteration(counts, rewards, gamma)
+    value, action = dict(zip(states, values, strict=True)), dict(zip(states, policy, strict=True))
+    return (
+        lambda state: value.get(name(state), np.nan),
+        lambda state: actions[action[name(state)]] if name(state) in action else None,
+    )
+
+
+def policy_ecr(dialogues, name, act, gamma):
+    """The value of act(state) in the dialogues' model. Where they never did that, it does as they did."""
+    states, actions, counts, rewards = count(dialogues, name, gamma)
+    chain, reward = np.zeros((len(states), len(states))), np.zeros(len(states))
+    for i, state in enumerate(states):
+        rows = [a for a, action in enumerate(actions) if action == act(state) and counts[a, i].any()]
+        rows = rows or list(range(len(actions)))
+        chain[i] = counts[rows, i, :-1].sum(axis=0) / counts[rows, i].sum()
+        reward[i] = rewards[i, rows].sum() / counts[rows, i].sum()
+    values = np.linalg.solve(np.eye(len(states)) - gamma * chain, reward)
+    return np.mean([values[states.index(name(path[0]))] for path, _, _ in dialogues])
+
+
+def gain(dialogues, block, n_folds, gamma, min_count):
+    """The gain of each state's last feature, and its standard error."""
+    centre = np.mean([score for _, _, score in dialogues])
+    dialogues = [(path, taken, score - centre) for path, taken, score in dialogues]
+    total = variance = 0
+    for fold in range(n_folds):
+        inside = block % n_folds == fold
+        lead = _lead([d for d, held in zip(dialogues, inside, strict=True) if not held], gamma, min_count)
+        whole, *others = (
+            lead([dialogues[i] for i in np.flatnonzero(inside & (block != left_out))])
+            for left_out in [-1, *np.unique(block[inside])]
+        )
+        total += inside.mean() * whole
+        variance += inside.mean() ** 2 * (len(others) - 1) * np.var(others)
+    return total, np.sqrt(2 * variance)
+
+
+def _lead(train, gamma, min_count):
+    plain = [([state[:-1] for state in path], taken, score) for path, taken, score in train]
+    coarse, fine = fit(plain, gamma, min_count)[1], fit(train, gamma, min_count)[1]
+    coarse_name, fine_name = pooling(plain, min_count), pooling(train, min_count)
+
+    def name(state):
+        return coarse_name(state[:-1]), fine_name(state), coarse(state[:-1]), fine(state)
+
+    return lambda test: (
+        policy_ecr(test, name, lambda joint: joint[3], gamma)
+        - policy_ecr(test, name, lambda joint: joint[2], gamma)
+    )
