@@ -71,11 +71,9 @@ __all__ = [
     "rank_features",
     "read",
     "read_transcripts",
-    "simulate",
-    "solve",
-    "transcript_features",
     "select_features",
     "simulate",
     "solve",
+    "transcript_features",
     "turn_rewards",
 ]
