@@ -22,8 +22,8 @@ from tctl.studies.outcomes import learning_gain, median_split, turn_rewards
 from tctl.studies.validation import cross_validate
 
 if TYPE_CHECKING:
+    from tctl.io.decisions import transcript_features
     from tctl.io.live import LiveRewards
-    from tctl.io.messages import transcript_features
     from tctl.io.transcripts import read_transcripts
     from tctl.planning.linear_q import LinearQ
     from tctl.planning.lspi import lspi, lstdq
@@ -32,7 +32,7 @@ else:
     _ON_FIRST_USE = {"LinearQ": "planning.linear_q", "lspi": "planning.lspi", "lstdq": "planning.lspi"}
     # These load pyarrow or msgspec.
     _ON_FIRST_USE |= {"LiveRewards": "io.live", "read_transcripts": "io.transcripts"}
-    _ON_FIRST_USE |= {"transcript_features": "io.messages"}
+    _ON_FIRST_USE |= {"transcript_features": "io.decisions"}
 
     def __getattr__(name: str) -> object:
         if name not in _ON_FIRST_USE:

@@ -157,6 +157,8 @@ def test_other_sources(runs):
     Path("wide.jsonl").write_text(lines(runs), encoding="utf-16")
     objects = [run | {"messages": tuple(map(SdkMessage, run["messages"]))} for run in runs]
     expected = rows(read_transcripts(runs))
+    pd.DataFrame(runs).to_parquet("a.parquet")
+    assert rows(read_transcripts(pd.read_parquet("a.parquet").to_dict("records"))) == expected
     for source in ("logs", sorted(Path("logs").iterdir()), iter(runs), objects, pd.DataFrame(runs)):
         assert rows(read_transcripts(source)) == expected
     assert rows(read_transcripts("wide.jsonl", encoding="utf-16")) == expected
@@ -282,7 +284,8 @@ def test_mutated_values_are_read_alike_from_files_and_objects_or_refused():
             else:
                 holder[key] = copy.deepcopy(rng.choice(odd))
         Path("a.json").write_text(json.dumps(source))
-        assert (outcome := outcome_of("a.json")) == outcome_of(source)
+        outcome = outcome_of("a.json")
+        assert outcome == outcome_of(source)
         read += outcome is not None
     assert 100 < read < 500
 
@@ -349,18 +352,16 @@ def test_live_rewards_follow_a_history_that_is_cut_or_changed(runs):
 
 
 def test_a_live_call_reads_only_the_latest_messages(runs):
-    class Counted(dict):
-        reads = 0
+    live, messages, reads = LiveRewards(fitted(read_transcripts(runs))), [], []
 
-        def get(self, key):
-            Counted.reads += key == "role"
-            return super().get(key)
+    class Counted:
+        def __init__(self, message):
+            self.model_dump = lambda: reads.append(message) or message
 
-    live, messages = LiveRewards(fitted(read_transcripts(runs))), []
     for _ in range(500):
         messages += [Counted(call("tool_0")), Counted(result())]
         live.reward(messages)
-    assert len(messages) <= Counted.reads <= 2 * len(messages)
+    assert len(messages) <= len(reads) <= 2 * len(messages)
 
 
 def test_a_model_refuses_the_wrong_features(runs):

@@ -92,7 +92,7 @@ def read_log(args: Namespace, **defaults: Any) -> Corpus:
 
 def _is_chat(log: str, defaults: dict[str, Any]) -> bool:
     from tctl.io.conversations import looks_like_transcripts
-    from tctl.io.messages import FEATURES
+    from tctl.io.decisions import FEATURES
 
     # A table may carry the messages in a column of its own, but then its state columns are other ones.
     state = defaults.get("state")

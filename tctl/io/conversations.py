@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
 from typing import IO, Any, NotRequired, TypedDict
@@ -30,8 +31,8 @@ def field(record: Any, path: str) -> Any:
         record = {str(index): item for index, item in enumerate(record)}
     if not isinstance(record, (dict, Mapping)):
         return ABSENT
-    if path in record:
-        return record[path]
+    if path in record or "." not in path:
+        return record.get(path, ABSENT)
     for key in _prefixes(path):
         if key in record and (value := field(record[key], path[len(key) + 1 :])) is not ABSENT:
             return value
@@ -77,16 +78,7 @@ class Conversations:
 
     def __init__(self, messages: str, encoding: str, fields: Iterable[str] | None = None) -> None:
         self._messages, self._encoding = messages, encoding
-        shape: Any = dict[str, Any]
-        if fields is not None:
-            wanted: dict[str, Any] = {key: NotRequired[Any] for path in fields for key in _prefixes(path)}
-            if "." in messages:
-                wanted |= dict.fromkeys(_prefixes(messages), NotRequired[Any])
-                wanted[messages.partition(".")[0]] = Any
-            else:
-                wanted[messages] = Any if messages in wanted else list[Message]
-            shape = TypedDict("Conversation", wanted) if all(map(_plain_key, wanted)) else shape  # type: ignore[operator]
-        self._decode = msgspec.json.Decoder(shape | list[shape]).decode if fields is not None else None
+        self._decode = _decoder(messages, None if fields is None else tuple(fields)).decode
 
     def of(self, source: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(source, (str, os.PathLike)):
@@ -127,7 +119,7 @@ class Conversations:
         """The conversations in one line of a file, or with line 0 in all of it."""
         place = f"{path}, line {line}, " if line else f"{path}, "
         try:
-            values = [(place, self._decode(data) if self._decode else msgspec.json.decode(data))]
+            values = [(place, self._decode(data))]
         except (ValueError, RecursionError):
             values = _parse_leniently(data, path, line)
         for place, value in values:
@@ -147,9 +139,21 @@ class Conversations:
         return _is_chat(value) and field(value[0], self._messages) is ABSENT
 
 
-def _plain_key(key: str) -> bool:
-    """msgspec takes no field whose name needs an escape."""
-    return key.isprintable() and '"' not in key and "\\" not in key
+@lru_cache(maxsize=16)
+def _decoder(messages: str, fields: tuple[str, ...] | None) -> msgspec.json.Decoder[Any]:
+    """It fails on whatever is not a conversation or a list of them, or is not to the letter of the format."""
+    wanted: dict[str, Any] = {key: NotRequired[Any] for path in fields or () for key in _prefixes(path)}
+    # msgspec takes no field whose name needs an escape.
+    if fields is None or not all(
+        name.isprintable() and not {'"', "\\"} & {*name} for name in (messages, *fields)
+    ):
+        return msgspec.json.Decoder()
+    outer = messages.partition(".")[0]
+    is_plain = outer == messages and outer not in wanted
+    wanted |= dict.fromkeys(_prefixes(messages), NotRequired[Any])
+    wanted[outer] = list[Message] if is_plain else Any
+    shape = TypedDict("Conversation", wanted)  # type: ignore[misc]
+    return msgspec.json.Decoder(shape | list[shape])
 
 
 def _files_in(folder: Path) -> list[Path]:

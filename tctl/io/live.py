@@ -7,7 +7,8 @@ import numpy as np
 
 from tctl._types import Floats
 from tctl.errors import InputError
-from tctl.io.messages import FEATURES, START, Features, Row, check_features, message_list, own_state, walk
+from tctl.io.decisions import FEATURES, START, Features, Row, check_features, own_state, walk
+from tctl.io.messages import message_list
 from tctl.rewards import RewardModel
 
 

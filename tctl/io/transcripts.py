@@ -16,8 +16,9 @@ from tctl.corpus import Corpus
 from tctl.errors import InputError, TctlWarning
 from tctl.io.columns import Source
 from tctl.io.conversations import ABSENT, Conversations, field, no_such_field
+from tctl.io.decisions import FEATURES, Features, check_features, own_state, walk
 from tctl.io.log import read
-from tctl.io.messages import FEATURES, Features, brief, check_features, label, message_list, own_state, walk
+from tctl.io.messages import brief, label, message_list
 
 _ROWS_AT_ONCE = 1 << 17
 _JOINED = ("dialogue", "group")
@@ -68,7 +69,8 @@ def read_transcripts(
             f"{_name_of(source)}: no conversation has an assistant message, so there is no decision to read. "
             "Check the file, and name the field that holds the messages with messages= (--messages)."
         )
-    for role, path in log.never_found():
+    if unknown := log.never_found():
+        role, path = unknown[0]
         # The first pass skipped the other fields, and an iterator cannot be read again.
         again = not isinstance(source, Iterator)
         record = next(Conversations(messages, encoding).of(source))[1] if again else log.first
