@@ -29,8 +29,8 @@ COLUMNS = {
 _CHAT_ONLY = ("messages", "features")
 _TABLE_ONLY = ("action", "turn", "reward", "propensity")
 _OTHER_OPTIONS = ("missing", "case", "encoding", *_CHAT_ONLY)
-# Unlike the empty list that --state '' gives.
-_NO_STATE = ()
+# Told by identity from the empty list that --state '' gives.
+_NO_STATE: list[str] = []
 
 
 def names(text: str) -> list[str]:
@@ -76,7 +76,7 @@ def read_log(args: Namespace, **defaults: Any) -> Corpus:
     options: dict[str, Any] = {
         name: None if value == "" else value for name, value in given.items() if value is not None
     }
-    no_state = getattr(args, "state", None) == _NO_STATE
+    no_state = getattr(args, "state", None) is _NO_STATE
     if given["messages"] or given["features"] or "messages" in defaults or _is_chat(args.log, defaults):
         if no_state and not defaults.get("state"):
             defaults["state"] = None

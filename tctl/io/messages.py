@@ -62,8 +62,13 @@ class LegacyTool(Tool, tag="function"):
 
 
 Message: TypeAlias = System | Developer | User | Assistant | Tool | LegacyTool
-_MESSAGES = list[Message]
 _ROLES = {kind.__struct_config__.tag: kind for kind in get_args(Message)}
+
+
+class _History(msgspec.Struct, gc=False, array_like=True):
+    """msgspec analyses a struct's types once, but a bare list[Message] on every call."""
+
+    messages: list[Message]
 
 
 class _Result(msgspec.Struct, gc=False):
@@ -86,7 +91,7 @@ def typed(messages: list[Any], start: int = 0) -> list[Message]:
     if messages and isinstance(messages[0], _Message):
         return messages[start:]
     try:
-        return msgspec.convert(messages[start:], _MESSAGES)
+        return msgspec.convert([messages[start:]], _History).messages
     except ValueError:
         tidied = []
     for index in range(start, len(messages)):
