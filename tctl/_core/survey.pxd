@@ -26,3 +26,6 @@ cdef inline double clipped(const Scores* scores, double score) noexcept nogil:
 # Both return False when memory runs out.
 cdef bint survey_lengths(const i64* offsets, i64 n, Lengths* out) noexcept nogil
 cdef bint survey_scores(const double* score, i64 n, bint clip, Scores* out) noexcept nogil
+
+# Sets `n_scored`, `lowest` and `highest` alone.
+cdef void find_range(const double* score, i64 n, Scores* out) noexcept nogil

@@ -4,17 +4,19 @@ import math
 
 import numpy as np
 
-from tctl._types import Floats
+from tctl._core import ranks as kernel
+from tctl._types import Floats, Offsets
+
+
+def _centred(values: Floats) -> tuple[Offsets, float]:
+    """Twice the ranks less their mean, and the sum of their squares."""
+    out = np.empty(len(values), np.int64)
+    return out, kernel.centred(np.ascontiguousarray(values, np.float64), out) if len(out) else 0.0
 
 
 def ranks(values: Floats) -> Floats:
     """Ranks from 0, with ties averaged. Values that differ only by rounding error tie."""
-    order = np.argsort(values)
-    rising = np.diff(values[order]) > 1e-12 * np.abs(values).max()
-    starts = np.flatnonzero(np.concatenate([[True], rising, [True]]))
-    out = np.empty(len(values))
-    out[order] = np.repeat((starts[:-1] + starts[1:] - 1) / 2, np.diff(starts))
-    return out
+    return (_centred(values)[0] + (len(values) - 1)) / 2
 
 
 def spearman(predicted: Floats, scores: Floats) -> float:
@@ -23,12 +25,6 @@ def spearman(predicted: Floats, scores: Floats) -> float:
     It is NaN if fewer than three are scored or their scores are equal, and 0 for a constant prediction.
     """
     scored = ~np.isnan(scores)
-    n = np.count_nonzero(scored)
-    if n < 3:
+    if not scored.any():
         return math.nan
-    ours, theirs = (ranks(values[scored]) - (n - 1) / 2 for values in (predicted, scores))
-    if not theirs.any():
-        return math.nan
-    return (
-        float((ours * theirs).sum() / math.sqrt((ours**2).sum() * (theirs**2).sum())) if ours.any() else 0.0
-    )
+    return kernel.correlation(predicted[scored].astype(np.float64, copy=False), *_centred(scores[scored]))
