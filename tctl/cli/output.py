@@ -2,10 +2,11 @@
 
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
+from tctl._progress import progress
 from tctl._table import Table, cell_text, printable
 
 
@@ -54,12 +55,6 @@ def emit(table: Table, args: Namespace) -> None:
         write_table(table, sys.stdout.buffer, "json" if args.json else "csv")
 
 
-@contextmanager
-def working(activity: str) -> Iterator[None]:
-    if not sys.stderr.isatty():
-        yield
-        return
-    from rich.console import Console
-
-    with Console(stderr=True).status(activity):
-        yield
+def working(activity: str) -> AbstractContextManager[object]:
+    """A spinner, under which any study shows its bar."""
+    return progress(activity)

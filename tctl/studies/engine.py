@@ -4,17 +4,15 @@ An item's result depends only on the study's seed and the item's index. So it is
 threads, in any batch, and on any executor.
 """
 
-import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from tctl import _parallel
+from tctl._progress import progress
 from tctl.errors import InputError, whole_number
 
 T = TypeVar("T")
@@ -54,7 +52,7 @@ def run_batches(
     parts = _parallel.pieces(n_items, n_batches if executor is None else min(n_batches, _MAX_TASKS))
     batches = [range(part.start, part.stop) for part in parts] if n_items else []
 
-    with _progress(title, n_items) as advance:
+    with progress(title, n_items, delay=_SECONDS_BEFORE_PROGRESS) as advance:
 
         def finish(index: int, result: T) -> T:
             advance(len(batches[index]))
@@ -89,27 +87,3 @@ def run_items(
 
 def _each(work: Callable[[int], T], items: range) -> Sequence[T]:
     return [work(item) for item in items]
-
-
-@contextmanager
-def _progress(title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """A bar on a terminal, once the work has shown that it is not quick."""
-    if sys.stderr is None or not sys.stderr.isatty():
-        yield lambda n_done: None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
-    task, due = bar.add_task(title, total=total), time.monotonic() + _SECONDS_BEFORE_PROGRESS
-
-    def advance(n_done: int) -> None:
-        bar.advance(task, n_done)
-        if time.monotonic() > due:
-            bar.start()
-
-    try:
-        yield advance
-    finally:
-        if bar.live.is_started:
-            bar.stop()
