@@ -27,9 +27,18 @@ if TYPE_CHECKING:
     from tctl.io.transcripts import read_transcripts
     from tctl.planning.linear_q import LinearQ
     from tctl.planning.lspi import lspi, lstdq
+    from tctl.studies.curve import LearningCurve, learning_curve
+    from tctl.studies.held_out import paper_models
 else:
-    # These load SciPy's BLAS, which takes longer than all the rest of the import.
-    _ON_FIRST_USE = {"LinearQ": "planning.linear_q", "lspi": "planning.lspi", "lstdq": "planning.lspi"}
+    # These would slow the import: SciPy's BLAS alone takes longer than all the rest of it.
+    _ON_FIRST_USE = {
+        "LearningCurve": "studies.curve",
+        "learning_curve": "studies.curve",
+        "paper_models": "studies.held_out",
+        "LinearQ": "planning.linear_q",
+        "lspi": "planning.lspi",
+        "lstdq": "planning.lspi",
+    }
     # These load pyarrow or msgspec.
     _ON_FIRST_USE |= {"LiveRewards": "io.live", "read_transcripts": "io.transcripts"}
     _ON_FIRST_USE |= {"transcript_features": "io.decisions"}
@@ -48,6 +57,7 @@ __all__ = [
     "TCTL",
     "Corpus",
     "InputError",
+    "LearningCurve",
     "LinearQ",
     "LiveRewards",
     "Mdp",
@@ -63,12 +73,14 @@ __all__ = [
     "discounted_returns",
     "estimate_mdp",
     "learning_gain",
+    "learning_curve",
     "load",
     "log_table",
     "lspi",
     "lstdq",
     "median_split",
     "rank_features",
+    "paper_models",
     "read",
     "read_transcripts",
     "select_features",

@@ -1,6 +1,6 @@
 from .counted cimport Edges
 from .tally cimport Tally
-from .types cimport u8
+from .types cimport i64, u8
 
 
 # What each way of ending a dialogue is worth. Outcome 0 is "no flag".
@@ -12,6 +12,13 @@ cdef struct EndingValues:
     u8* is_pooled
     bint any_split
     bint no_flag_is_outcome
+
+
+# The value, on the split state space, of taking an ending edge with one of `width` outcomes.
+cdef inline double ending_value(
+    const EndingValues* values, const Edges* edges, i64 width, i64 ending, i64 outcome
+) noexcept nogil:
+    return values.split[edges.ending_final[ending] * width + outcome] if outcome else values.unflagged[ending]
 
 
 # Returns False when memory runs out.

@@ -3,7 +3,6 @@
 from libc.stdlib cimport calloc, free
 
 from .tally cimport Ending
-from .types cimport i64
 
 cdef double MIN_SCORED_TO_POOL = 50
 

@@ -11,7 +11,7 @@ from libc.string cimport memcpy
 
 from .bellman cimport CONVERGED, OUT_OF_MEMORY, Mdp, iterate_policy
 from .counted cimport Counted, Layout, choose_policy, count_mdp, release, with_reward
-from .final_values cimport value_endings
+from .final_values cimport ending_value, value_endings
 from .tally cimport Ending, Sums
 from .types cimport u8
 
@@ -30,10 +30,7 @@ cdef double ending_rewards(
     for edge in range(edges.n_endings):
         final = edges.ending_final[edge]
         for outcome in range(width):
-            if not split:
-                value = endings.final[final]
-            else:
-                value = endings.split[final * width + outcome] if outcome else endings.unflagged[edge]
+            value = ending_value(endings, edges, width, edge, outcome) if split else endings.final[final]
             reward[edges.ending_pair[edge]] += tally.endings[edge * width + outcome].dialogues * value
     for pair in range(edges.n_pairs):
         if counted.pair_count[pair] > 0:

@@ -1,0 +1,5 @@
+# What a split does with a dialogue.
+cpdef enum Role:
+    UNUSED
+    TRAIN
+    TEST
