@@ -13,13 +13,15 @@ from tctl.io.export import log_table
 from tctl.planning.mdp import Mdp
 from tctl.planning.returns import discounted_returns
 from tctl.planning.solve import Solution, solve
-from tctl.rewards import TCTL, RewardShaping, load
+from tctl.rewards import TCTL, AdditiveReward, Paradise, RewardShaping, load
+from tctl.rewards.paradise import kappa, performance_function
 from tctl.states import States
 from tctl.studies.convergence import convergence
 from tctl.studies.estimation import estimate_mdp
 from tctl.studies.features import rank_features, select_features
 from tctl.studies.outcomes import learning_gain, median_split, turn_rewards
 from tctl.studies.validation import cross_validate
+from tctl.studies.compare import compare
 
 if TYPE_CHECKING:
     from tctl.io.decisions import transcript_features
@@ -55,6 +57,7 @@ else:
 
 __all__ = [
     "TCTL",
+    "AdditiveReward",
     "Corpus",
     "InputError",
     "LearningCurve",
@@ -62,6 +65,7 @@ __all__ = [
     "LiveRewards",
     "Mdp",
     "NotFittedError",
+    "Paradise",
     "RewardShaping",
     "Solution",
     "States",
@@ -74,6 +78,9 @@ __all__ = [
     "estimate_mdp",
     "learning_gain",
     "learning_curve",
+    "compare",
+    "discounted_returns",
+    "kappa",
     "load",
     "log_table",
     "lspi",
@@ -81,6 +88,7 @@ __all__ = [
     "median_split",
     "rank_features",
     "paper_models",
+    "performance_function",
     "read",
     "read_transcripts",
     "select_features",

@@ -9,6 +9,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 _ROWS_SHOWN = 40
+# Keeps a notebook from typesetting text between dollar signs.
+_NO_MATHS = "tex2jax_ignore mathjax_ignore"
 # Control characters, and the marks that reverse the direction of text.
 UNPRINTABLE = "[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 
@@ -90,13 +92,16 @@ class Table:
         return "\n".join([*("  ".join(map(str.rjust, row, widths)) for row in rows), more]).rstrip()
 
     def _repr_html_(self) -> str:
+        return self.html()
+
+    def html(self, *remarks: str) -> str:
+        """For a notebook: the first rows, then some paragraphs of plain text."""
         (header, *rows), more = self._shown()
 
         def line(tag: str, cells: list[str]) -> str:
             return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
-        # The classes keep a notebook from typesetting text between dollar signs.
         return (
-            f'<table class="tex2jax_ignore mathjax_ignore"><thead>{line("th", header)}</thead>'
-            f"<tbody>{''.join(line('td', row) for row in rows)}</tbody></table>{more}"
-        )
+            f'<table class="{_NO_MATHS}"><thead>{line("th", header)}</thead>'
+            f"<tbody>{''.join(line('td', row) for row in rows)}</tbody></table>"
+        ) + "".join(f'<p class="{_NO_MATHS}">{html.escape(text)}</p>' for text in (more, *remarks) if text)

@@ -52,12 +52,27 @@ def test_fit_and_score_give_the_librarys_numbers(run, calls):
 
 
 def test_fit_shows_its_held_out_correlation_beside_length(run, calls):
-    expected = tctl.cross_validate(tctl.RewardShaping(gamma=0.9, states=tctl.States(final=[])), calls)
+    expected = tctl.compare(calls, models=[tctl.RewardShaping(gamma=0.9, states=tctl.States(final=[]))])
     command = f"fit calls.csv {STATE} --method shaping --gamma 0.9 --final ''"
     summary = json.loads(run(command + " --json").out)
-    assert (summary["spearman"], summary["length_spearman"]) == (expected.spearman, expected.length_spearman)
+    assert (summary["spearman"], summary["length_spearman"]) == (
+        expected.best.overall.spearman,
+        expected.length.overall.spearman,
+    )
     text = run(command).out
-    assert all(part in text for part in (f"{expected.spearman:.3f}", "length alone", "no better than"))
+    assert all(
+        part in text for part in (f"{expected.best.overall.spearman:.3f}", "length alone", "does not rank")
+    )
+
+
+def test_fit_keeps_the_best_method(run, calls):
+    summary = json.loads(run(f"fit calls.csv {STATE} --final '' --gamma 0.9 -o best.tctl --json").out)
+    rows = summary["comparison"]
+    assert {row["method"] for row in rows} == {*tctl.rewards.METHODS, "length alone"}
+    assert (
+        tctl.load("best.tctl").name == max(rows[:-1], key=lambda row: row["spearman"])["method"] == "additive"
+    )
+    assert "better than their length alone" in summary["verdict"][0]
 
 
 def test_fit_on_a_tiny_log_says_that_it_is_unchecked(run):

@@ -4,6 +4,7 @@ from libc.math cimport INFINITY, fabs
 from libc.stdlib cimport calloc, free, malloc
 
 from .bellman cimport CONVERGED, OUT_OF_MEMORY, iterate_policy
+from .endings cimport find_endings
 
 import numpy as np
 
@@ -126,3 +127,32 @@ def greedy(Layout layout, const double[::1] count, double gamma, const double[::
     if status == OUT_OF_MEMORY:
         raise MemoryError
     return policy
+
+
+def plan(Layout layout, const double[::1] count, double gamma, const double[::1] reward):
+    """The optimal values, Q and policy for an expected reward per pair. With γ = 1 every loop must cost."""
+    cdef i64 state, n_iter, trapped, n_states = layout.edges.n_states
+    values, q, policies = np.empty(n_states), np.empty(reward.shape[0]), np.full((2, n_states), -1, np.int64)
+    cdef double[::1] value_view = values, q_view = q
+    cdef i64[::1] policy = policies[0], resting = policies[1]
+    cdef Counted counted
+    cdef Mdp mdp
+    cdef Status status = OUT_OF_MEMORY
+    with nogil:
+        if count_mdp(&layout.edges, &count[0], 1, gamma, &counted):
+            mdp = with_reward(&counted, &reward[0])
+            status = find_endings(&mdp, &policy[0], &resting[0], &trapped) if gamma == 1 else CONVERGED
+        if status == CONVERGED:
+            for state in range(n_states):
+                policy[state] = max(policy[state], resting[state])
+            status = iterate_policy(
+                &mdp, 0, 100 + reward.shape[0], &policy[0], &value_view[0], &q_view[0], &n_iter
+            )
+        if status == CONVERGED:
+            status = choose_policy(&counted, &q_view[0], &policy[0])
+        release(&counted)
+    if status == OUT_OF_MEMORY:
+        raise MemoryError
+    if status != CONVERGED:
+        raise ArithmeticError("policy iteration on the counted MDP did not converge")
+    return values, q, policies[0]

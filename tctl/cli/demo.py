@@ -6,11 +6,11 @@ import numpy as np
 
 from tctl._table import Table
 from tctl.cli import output
-from tctl.rewards import TCTL
+from tctl.rewards import TCTL, AdditiveReward
 from tctl.simulate import best_policy, restaurant, true_score
 from tctl.states import States
+from tctl.studies.compare import length_predictions
 from tctl.studies.ranks import spearman
-from tctl.studies.validation import length_spearman
 
 _N_TRAIN, _N_TEST = 1300, 1000
 _STATES_SHOWN = 10
@@ -23,19 +23,28 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     calls = restaurant(_N_TRAIN + _N_TEST, seed=args.seed, n_threads=args.threads)
     train, test = calls.take(np.arange(_N_TRAIN)), calls.take(np.arange(_N_TRAIN, len(calls)))
-    shown = TCTL().fit(train, warn=False)
     hidden = TCTL(states=States(final=[])).fit(train, warn=False)
 
     def correlations(model: TCTL) -> list[float]:
-        learnt = [
-            spearman(reward.predict(test), test.score) for reward in (model.shaping, model, model.aware)
-        ]
-        return [length_spearman(train, test), *learnt]
+        rewards = (
+            model.shaping,
+            model,
+            AdditiveReward(states=model.states).fit(train, warn=False),
+            model.aware,
+        )
+        predictions = length_predictions(train, test), *(reward.predict(test) for reward in rewards)
+        return [spearman(predicted, test.score) for predicted in predictions]
 
     rankings = Table(
         {
-            "ranked by": ["length alone", "reward shaping", "TCTL", "completion-aware (offline only)"],
-            "final slots shown": correlations(shown),
+            "ranked by": [
+                "length alone",
+                "reward shaping",
+                "TCTL",
+                "additive",
+                "completion-aware (offline only)",
+            ],
+            "final slots shown": correlations(TCTL().fit(train, warn=False)),
             "final slots hidden": correlations(hidden),
         }
     )

@@ -1,19 +1,18 @@
-"""Learn a reward from a log, and show how well it ranks held-out dialogues."""
+"""Cross-validate every method on a log, and keep the reward that ranks dialogues best."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
 
-from tctl._table import Table
 from tctl.cli import options, output
-from tctl.corpus import Corpus
-from tctl.rewards import METHODS
-from tctl.studies.validation import Validation, cross_validate
+from tctl.rewards import METHODS, RewardModel
+from tctl.studies.compare import compare
 
 _PARAMETERS = ("gamma", "floor", "evaluation", "learner", "basis", "clip_outliers")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="MODEL", help="the model file to write")
-    parser.add_argument("--method", choices=METHODS, default="tctl", help="default: tctl")
+    parser.add_argument("--method", choices=METHODS, help="default: the one that ranks best")
     parser.add_argument("--seed", type=int, default=0, help="for the cross-validation folds")
     options.add_states(parser)
     options.add_log(parser)
@@ -27,65 +26,66 @@ def add_arguments(parser: ArgumentParser) -> None:
         choices=["states", "features"],
         help="features extends the greedy policy to states never logged; default: states",
     )
-    group.add_argument(
+    parser.add_argument(
         "--keep-outliers", dest="clip_outliers", action="store_false", default=None, help="clip no score"
     )
 
 
 def run(args: Namespace) -> None:
     options.check_output(args.output, args.log)
-    given = {name: getattr(args, name) for name in _PARAMETERS if getattr(args, name) is not None}
-    model = METHODS[args.method](states=options.states_from(args), n_threads=args.threads).set_params(**given)
+    candidates = _candidates(args)
     with output.working("Reading"):
         corpus = options.read_log(args, state=args.state)
+    comparison = compare(corpus, models=candidates, seed=args.seed, n_threads=args.threads)
+    model = candidates[comparison.best.name]
     with output.working("Fitting"):
-        model.fit(corpus, warn=False)
-        validation = cross_validate(model, corpus, seed=args.seed)
+        model.set_params(n_threads=args.threads).fit(corpus, warn=False).set_params(n_threads=None)
     if args.output is not None:
-        model.set_params(n_threads=None).save(args.output)
+        model.save(args.output)
 
     output.tell_notes(model.notes)
     if args.json:
         output.print_json(
             {
-                "method": args.method,
+                "method": model.name,
                 "dialogues": len(corpus),
                 "scored": corpus.n_scored,
                 "decisions": corpus.n_decisions,
                 "gamma": model.discount,
-                **vars(validation),
+                **asdict(comparison.best.overall),
+                "length_spearman": comparison.length.overall.spearman,
+                "n_folds": comparison.n_folds,
+                "comparison": comparison.table(),
+                "verdict": comparison.verdict,
                 "notes": model.notes,
                 "model": args.output,
             }
         )
         return
     output.say(
-        f"Fitted {args.method} on {len(corpus):,} dialogues ({corpus.n_scored:,} scored) and "
-        f"{corpus.n_decisions:,} decisions, with gamma {model.discount:g}."
+        f"Read {len(corpus):,} dialogues ({corpus.n_scored:,} scored) and {corpus.n_decisions:,} decisions."
     )
-    _show_validation(args.method, validation, corpus)
-    output.say()
-    output.say("Give -o FILE to save the model." if args.output is None else f"Saved {args.output}")
-
-
-def _show_validation(method: str, validation: Validation, corpus: Corpus) -> None:
     unit = "dialogue" if corpus.group is None else "group"
     output.show(
-        f"Rank correlation with the real scores, on {validation.n_folds} held-out folds split by {unit}:",
-        Table(
-            {
-                "ranked by": [method, "length alone"],
-                "Spearman": [validation.spearman, validation.length_spearman],
-            }
-        ),
+        f"Spearman correlation with the scores (95% interval), on {comparison.n_folds} held-out folds split "
+        f"by {unit}:",
+        comparison.summary(),
     )
     output.say()
-    if not validation.n_folds:
-        output.say(f"There are too few scored {unit}s to cross-validate, so this reward is unchecked.")
-    elif validation.spearman <= max(validation.length_spearman, 0):
-        rival = "their length alone does" if validation.length_spearman > 0 else "chance"
-        output.say(f"This reward ranks dialogues no better than {rival}.")
-    else:
-        output.say(
-            f"This reward is {validation.spearman - validation.length_spearman:.3f} ahead of length alone."
-        )
+    for sentence in comparison.verdict:
+        output.say(sentence)
+    output.say()
+    fitted = f"Fitted {model.name} on the whole log; its rewards have a discount of {model.discount:g}."
+    output.say(f"{fitted} {'Give -o FILE to save it.' if args.output is None else f'Saved {args.output}'}")
+
+
+def _candidates(args: Namespace) -> dict[str, RewardModel]:
+    """The methods to try. Without --method, a parameter goes to those that have it."""
+    given = {name: getattr(args, name) for name in _PARAMETERS if getattr(args, name) is not None}
+    models = {
+        name: METHODS[name](states=options.states_from(args))
+        for name in ([args.method] if args.method else METHODS)
+    }
+    for model in models.values():
+        model.set_params(**{name: given[name] for name in given if args.method or name in model.get_params()})
+    return models

@@ -107,6 +107,15 @@ class Graph:
         """Each state's best pair. Ties go to the one that ends the dialogue soonest, then the most logged."""
         return counted.greedy(counted.Layout(self), edge_count, gamma, q)
 
+    def plan(self, edge_count: Floats, gamma: float, reward: Floats) -> tuple[Floats, Floats, Offsets]:
+        """The optimal V, Q and pair per state, for a mean reward per pair. With γ = 1, loops must cost."""
+        return counted.plan(counted.Layout(self), edge_count, gamma, reward)
+
+    def policy_from_tree(self, tree: _archive.Tree) -> Offsets:
+        policy = _archive.array(tree, "policy", np.int64, self.n_states, below=self.n_pairs)
+        _archive.require(np.array_equal(self.pair_state[policy], np.arange(self.n_states)), "policy")
+        return policy
+
     def to_tree(self) -> _archive.Tree:
         names = ("pair_state", "pair_action", "inner_pair", "successor", "ending_pair", "ending_final")
         return {name: getattr(self, name) for name in names}

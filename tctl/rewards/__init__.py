@@ -2,12 +2,16 @@
 
 from tctl import _archive
 from tctl._types import FilePath
+from tctl.rewards.additive import AdditiveReward
 from tctl.rewards.base import RewardModel
+from tctl.rewards.paradise import Paradise
 from tctl.rewards.shaping import RewardShaping
 from tctl.rewards.tctl import TCTL
 
 #: By the name that the command line and the model file use.
-METHODS: dict[str, type[RewardModel]] = {method.name: method for method in (RewardShaping, TCTL)}
+METHODS: dict[str, type[RewardModel]] = {
+    method.name: method for method in (AdditiveReward, TCTL, RewardShaping, Paradise)
+}
 
 
 def load(path: FilePath) -> RewardModel:
@@ -15,4 +19,4 @@ def load(path: FilePath) -> RewardModel:
     return _archive.read(path, lambda tree: METHODS[tree["method"]].from_tree(tree))
 
 
-__all__ = ["METHODS", "TCTL", "RewardModel", "RewardShaping", "load"]
+__all__ = ["METHODS", "TCTL", "AdditiveReward", "Paradise", "RewardModel", "RewardShaping", "load"]

@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar, Self
 
+import numpy as np
+
 from tctl import _archive
 from tctl._types import FilePath, Floats, State
 from tctl.corpus import Corpus, require_corpus
@@ -81,10 +83,27 @@ class RewardModel(ABC):
         scores += self._reward.offset
         return scores
 
-    def rewards(self, corpus: Corpus) -> Floats:
-        """A reward per decision, dialogue by dialogue. Dialogue i's start at corpus.offsets[i]."""
+    def rewards(self, corpus: Corpus, *, anchor: bool = False) -> Floats:
+        """A reward per decision, dialogue by dialogue. Dialogue i's start at corpus.offsets[i].
+
+        `anchor` adds one amount to every turn of a dialogue, so that its return is its known score, or its
+        predicted score if it has none.
+        """
         self._require_alike(corpus)
-        return self._reward.rewards(corpus, self.n_threads)
+        reward = self._reward
+        rewards = reward.rewards(corpus, self.n_threads)
+        if anchor:
+            if not corpus.n_scored:
+                raise InputError(
+                    "Anchoring needs scores, and this log has none. Name them with score= (--score)."
+                )
+            lengths, gamma = corpus.lengths, reward.gamma
+            missing = corpus.score - reward.returns(corpus, self.n_threads)
+            missing[np.isnan(missing)] = reward.offset
+            rewards += np.repeat(
+                missing / (lengths if gamma == 1 else (1 - gamma**lengths) / (1 - gamma)), lengths
+            )
+        return rewards
 
     def step_reward(
         self, state: State, action: Any, next_state: State | None, *, first: bool, done: bool

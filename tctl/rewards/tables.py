@@ -36,12 +36,10 @@ class Shaped:
         if weights is not None:
             n_labels = first_labels(space.states)[-1]
             weights = _archive.array(tree, "feature_weights", np.float64, graph.n_actions, n_labels)
-        policy = _archive.array(tree, "policy", np.int64, graph.n_states, below=graph.n_pairs)
-        _archive.require(np.array_equal(graph.pair_state[policy], np.arange(graph.n_states)), "policy")
         return cls(
             _archive.array(tree, "value", np.float64, graph.n_states + 1),
             _archive.array(tree, "q", np.float64, graph.n_pairs),
-            policy,
+            graph.policy_from_tree(tree),
             int(tree["n_iter"]),
             finite_number("offset", tree["offset"]),
             weights,

@@ -102,7 +102,10 @@ class Catalogue:
 
     def find(self, state: State | None) -> int:
         """The code of a dict of raw values."""
-        return self._by_row.get(self.code_values(state), self._otherwise)
+        return self.find_coded(self.code_values(state))
+
+    def find_coded(self, label_codes: tuple[int, ...]) -> int:
+        return self._by_row.get(label_codes, self._otherwise)
 
     def decode(self, codes: Integers) -> dict[str, list[str]]:
         """The labels of some codes, by column name."""

@@ -1,4 +1,4 @@
-"""What must hold for every method, whatever the log."""
+"""The contract that every method keeps, whatever the log."""
 
 import copy
 import pickle
@@ -9,11 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.optimize import linprog
 
 import tctl
 from tests.logs import at, corpus_of, dialogue, fitted, random_logs, rows_of
 
 MODELS = [
+    tctl.AdditiveReward(),
+    tctl.AdditiveReward(states=tctl.States(final=[], min_count=3)),
+    tctl.Paradise(),
     tctl.RewardShaping(),
     tctl.RewardShaping(evaluation="monte_carlo"),
     tctl.TCTL(),
@@ -89,6 +93,71 @@ def test_predictions_read_neither_scores_nor_flags(fit, log):
     assert_array_equal(model.predict(bare), model.predict(corpus_of(log)))
 
 
+def test_every_method_is_under_this_contract():
+    assert {type(model) for model in MODELS} == set(tctl.rewards.METHODS.values())
+
+
+def best_loop_reward(model, log):
+    """The most that any policy can earn per turn while never ending, in the MDP counted from the log.
+
+    A linear programme over the steady flows through the pairs that never end a dialogue.
+    """
+    taken = defaultdict(list)
+    for d in log:
+        for (state, action), (after, _) in zip(d.steps, [*d.steps[1:], (None, None)], strict=True):
+            if after is None:
+                taken[state, action].append(None)
+            else:
+                reward = model.step_reward(at(state), action, at(after), first=False, done=False)
+                taken[state, action].append((after, reward))
+    pairs = [pair for pair, moves in taken.items() if None not in moves]
+    if not pairs:
+        return -np.inf
+    inflow = [
+        [np.mean([after == s for after, _ in taken[pair]]) - (pair[0] == s) for pair in pairs] for s in "abcd"
+    ]
+    earned = [np.mean([reward for _, reward in taken[pair]]) for pair in pairs]
+    flow = linprog(np.negative(earned), A_eq=[*inflow, [1] * len(pairs)], b_eq=[0, 0, 0, 0, 1])
+    return -flow.fun if flow.success else -np.inf
+
+
+@given(log=random_logs)
+def test_no_policy_earns_a_positive_expected_reward_from_a_loop(fit, log):
+    # The best dialogue goes round and round, so an unbounded regression would pay for that.
+    log = [*log, *[dialogue("a round b round " * 3 + "a x e", 5.0, "1")] * 3]
+    assert -np.inf < best_loop_reward(fit(corpus_of(log)), log) < 1e-9
+
+
+@given(train=random_logs, test=random_logs)
+def test_anchored_returns_match_the_known_scores(fit, train, test):
+    model, corpus = fit(corpus_of(train)), corpus_of(test)
+    anchored = model.rewards(corpus, anchor=True)
+    returns = tctl.discounted_returns(anchored, corpus.offsets, model.discount)[corpus.offsets[:-1]]
+    assert_allclose(returns, np.where(np.isnan(corpus.score), model.predict(corpus), corpus.score), atol=1e-9)
+    for added in np.split(anchored - model.rewards(corpus), corpus.offsets[1:-1]):
+        assert np.ptp(added) < 1e-9
+
+
+@given(log=random_logs)
+def test_the_mean_prediction_is_the_mean_score(fit, log):
+    corpus = corpus_of(log)
+    predicted = fit(corpus, clip_outliers=False).predict(corpus)
+    assert predicted[~np.isnan(corpus.score)].mean() == pytest.approx(np.nanmean(corpus.score), abs=1e-9)
+
+
+@pytest.mark.parametrize("score", [None, 3])
+def test_scores_that_teach_nothing_are_refused(fit, score):
+    with pytest.raises(tctl.InputError, match="score"):
+        fit(corpus_of([dialogue("a x end", score), dialogue("a y end", score)]))
+
+
+def test_one_turn_dialogues(fit):
+    corpus = corpus_of([dialogue("a x bad", 1, "0"), dialogue("a y good", 5, "1")] * 20)
+    model = fit(corpus, states=None)
+    assert_allclose(model.predict(corpus), corpus.score, atol=0.05)
+    assert model.greedy_policy.act(at("a")) == "y"
+
+
 def test_a_subset_fits_as_if_read_alone_and_keeps_no_other_label(fit, tmp_path):
     log = [
         dialogue("a x good", 5, "1"),
@@ -148,5 +217,7 @@ def test_misuse_names_the_remedy(fit, tmp_path):
         model.predict(rows_of(log))
     with pytest.raises(tctl.InputError, match=r"Read it with state=\['s'\]"):
         model.predict(tctl.read(rows_of(log), state=[]))
+    with pytest.raises(tctl.InputError, match="Anchoring needs scores"):
+        model.rewards(corpus_of([dialogue("a x good")]), anchor=True)
     with pytest.raises(tctl.InputError, match=r"the keys \['s'\]"):
         model.step_reward({"t": "a"}, "x", at("a"), first=True, done=False)

@@ -1,0 +1,11 @@
+from tctl._types import Codes, Floats, Offsets, Steps
+
+def accumulate(
+    steps: Steps,
+    offsets: Offsets,
+    dialogues: Offsets,
+    columns: Codes,
+    extras: Floats,
+    weights: Floats,
+    n_columns: int,
+) -> Floats: ...

@@ -1,0 +1,113 @@
+"""The additive reward: the worth of a dialogue's ending, less the cost of each of its turns.
+
+No cost is negative and every turn costs something, so no loop can pay. Without that bound the ranking is
+about as good, but a policy finds the loops that pay and never ends.
+"""
+
+import math
+
+import numpy as np
+
+from tctl._blas import serial_blas
+from tctl._types import Flags, Floats, Integers
+from tctl.rewards.design import Design
+from tctl.rewards.effects import Effect
+from tctl.rewards.linear import LinearModel, Training
+from tctl.rewards.regression import Moments, bounded_solve, gram_matrix, ridge_strengths
+
+# Ridge strengths are per group, and a group's most varied columns show them well enough.
+_COLUMNS_FOR_STRENGTHS = 400
+
+
+class AdditiveReward(LinearModel):
+    """Regresses the score on everything that happened in the dialogue, one state feature at a time.
+
+    It has nothing to tune, handles states that it never saw, and explains itself in score units: see
+    `worth_table` and `cost_table`.
+
+    states: how logged columns become states.
+    clip_outliers: clip scores that lie far outside the rest.
+    n_threads: the default is every core that the process may use. It changes no bit of the result.
+    """
+
+    name = "additive"
+
+    def _regress(self, training: Training) -> list[Effect]:
+        space, corpus = training.space, training.corpus
+        wanted = [(kind, 0) for kind in ("turn", "action", "unchanged", "last_action")]
+        wanted += [(kind, i) for kind in ("next", "next_and_action") for i in range(len(space.states.rules))]
+        wanted += [("final", i) for i in range(len(space.finals.rules))]
+        # Where the final state drops a feature, its value before the last action is the next best thing.
+        wanted += [
+            ("last_state", i) for i, name in enumerate(space.states.names) if name not in space.finals.names
+        ]
+        effects = [effect for effect in (training.effect(*which) for which in wanted) if len(effect.keys)]
+        design = Design.of(training, effects)
+
+        success, lengths = training.success(), corpus.lengths
+        scored, flagged = ~np.isnan(training.score), ~np.isnan(success)
+        extras = np.column_stack(
+            [np.nan_to_num(success), np.ones(len(corpus)), np.nan_to_num(training.score)]
+        )
+        # Each turn adds noise of its own, so a long dialogue says less.
+        weights = 1 / (1 + lengths / np.median(lengths))
+        columns, signs = design.columns_by_transition(training), np.append(1 - 2 * design.is_cost, [1, 1, 1])
+
+        def gram_of(used: Flags) -> Floats:
+            gram = gram_matrix(corpus, used, columns, len(design), extras, weights, self.n_threads)
+            signed: Floats = gram * signs * signs[:, None]
+            return signed
+
+        both, score_only = gram_of(scored & flagged), gram_of(scored & ~flagged)
+        flag, one, score = range(len(design), len(design) + 3)
+        n_scored = np.count_nonzero(scored)
+        # One standard error of the mean score per dialogue: less could not be told from nothing.
+        least_cost = 1 / math.sqrt(n_scored) / lengths[scored].mean()
+        if not flagged.any():
+            moments = Moments.of(score_only, n_scored, predictors=np.arange(flag), one=one, target=score)
+            return design.with_weights(_solve(moments, design, least_cost))
+
+        # Completion is unknown online, but it can be predicted, from unscored dialogues too. The score is
+        # regressed on the flag beside the rest, and the flag's own regression then takes the flag's place.
+        gram = both + gram_of(~scored & flagged)
+        moments = Moments.of(
+            gram, np.count_nonzero(flagged), predictors=np.arange(flag), one=one, target=flag
+        )
+        for_flag = _solve(moments, design, least_cost=0)
+        imputed = np.append(for_flag, [0, moments.target_mean - (for_flag * moments.means).sum(), 0])
+        score_only[flag] = score_only[:, flag] = (score_only * imputed).sum(axis=1)
+        score_only[flag, flag] = (score_only[flag] * imputed).sum()
+        moments = Moments.of(both + score_only, n_scored, predictors=np.arange(one), one=one, target=score)
+        for_score = _solve(moments, design, least_cost)
+        return design.with_weights(for_score[:flag] + for_score[flag] * for_flag)
+
+
+def _solve(moments: Moments, design: Design, least_cost: float) -> Floats:
+    """Weights for the design's columns, the cost of a turn first, and for the flag if it follows them."""
+    n_flags, n_groups = len(moments.cross) - len(design), len(design.kind_of_group)
+    group: Integers = np.append(design.group, np.full(n_flags, n_groups))
+    kind_of_group = np.append(design.kind_of_group, np.full(n_flags, n_groups))
+    bounded = np.append(design.is_cost, np.ones(n_flags, np.bool_))
+    with serial_blas():
+        strength = ridge_strengths(
+            moments, group, kind_of_group, _most_varied(moments.gram.diagonal(), group)
+        )
+        system = moments.gram + np.diag(strength[group])
+        for which in np.unique(group[bounded]):
+            # Costs are shrunk towards their group's mean. Towards 0, the bound would hide every turn that
+            # is cheaper than usual.
+            first, stop = group.searchsorted([which, which + 1])
+            if stop - first > 1:
+                system[first:stop, first:stop] -= 0.99 * strength[which] / (stop - first)
+        lowest = np.where(bounded, 0.0, -np.inf)
+        weights = bounded_solve(
+            system, moments.cross * moments.target_spread, np.append(least_cost, lowest[1:])
+        )
+    return weights
+
+
+def _most_varied(variation: Floats, group: Integers) -> Integers:
+    """Up to a limit, the columns that vary most, taken from each group in turn."""
+    by_group = np.lexsort((-np.round(variation, 6), group))
+    place_in_group = np.arange(len(group)) - group.searchsorted(group)
+    return np.sort(by_group[np.argsort(place_in_group, kind="stable")[:_COLUMNS_FOR_STRENGTHS]])

@@ -1,0 +1,108 @@
+"""The columns of a regression on a corpus: one per key of each effect, up to a limit."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from tctl._labels import label_key
+from tctl._types import Codes, Floats, Integers
+from tctl.rewards.effects import ENDING, Effect
+from tctl.rewards.linear import Training
+
+# The solve is cubic in the number of columns. Beyond this, an effect's rarest keys share one column.
+MAX_COLUMNS = 2000
+
+
+@dataclass(frozen=True)
+class Block:
+    """One effect's column for each of its keys, or -1. Several blocks may add to one effect."""
+
+    effect: int
+    columns: Integers
+
+
+@dataclass(frozen=True)
+class Design:
+    effects: Sequence[Effect]
+    blocks: Sequence[Block]
+    #: Per column: its group, which has one ridge strength, and whether it is a cost, which is subtracted.
+    group: Integers
+    is_cost: Integers
+    #: Per group. The groups of one kind differ only in their state feature.
+    kind_of_group: Integers
+
+    @classmethod
+    def of(cls, training: Training, effects: Sequence[Effect]) -> Self:
+        """A label that several features have also gets a column across them, so that
+        what is learnt of one slot being "confirmed" carries over to the others."""
+        blocks: list[Block] = []
+        groups: list[tuple[str, int, bool]] = []
+        n_columns, cutoff = 0, _rarest_count_kept(effects)
+        for i, effect in enumerate(effects):
+            common = effect.counts * _priority(effect) > cutoff
+            blocks.append(Block(i, n_columns + np.where(common, np.cumsum(common) - 1, common.sum())))
+            groups.append((effect.kind, int(common.sum()) + (not common.all()), effect.kind not in ENDING))
+            n_columns += groups[-1][1]
+
+        for kind in ("next", "last_state", "final"):
+            catalogue = training.space.finals if kind == "final" else training.space.states
+            keys = {
+                i: [label_key(text) for text in catalogue.rules[effect.feature].labels.decode(effect.keys)]
+                for i, effect in enumerate(effects)
+                if effect.kind == kind and len(effect.keys) <= MAX_COLUMNS // 20
+            }
+            features_with = Counter(key for labels in keys.values() for key in labels)
+            shared = sorted(key for key, n in features_with.items() if n > 1)[: MAX_COLUMNS // 20]
+            if shared:
+                column_of = {key: n_columns + j for j, key in enumerate(shared)}
+                blocks += [Block(i, np.array([column_of.get(key, -1) for key in keys[i]])) for i in keys]
+                groups.append((f"shared {kind}", len(shared), kind not in ENDING))
+                n_columns += len(shared)
+
+        kinds, sizes, costs = zip(*groups, strict=True)
+        group = np.repeat(np.arange(len(groups)), sizes)
+        return cls(effects, blocks, group, np.array(costs)[group], np.unique(kinds, return_inverse=True)[1])
+
+    def __len__(self) -> int:
+        return len(self.group)
+
+    def columns_by_transition(self, training: Training) -> Codes:
+        """The columns that each transition adds 1 to, padded with len(self)."""
+        n_inner = len(training.continuing.action)
+        # An ending has no use for the slots of a continuing turn's effects, and the other way round.
+        table = np.full((len(training.visits), len(self.blocks)), len(self), np.int32)
+        filled = [0, 0]
+        for block in self.blocks:
+            effect = self.effects[block.effect]
+            keys, transitions = training.keys(effect.kind, effect.feature)
+            position, known = effect.find(keys)
+            columns = np.where(known & (block.columns[position] >= 0), block.columns[position], len(self))
+            sides = [
+                side
+                for side, has in enumerate((transitions.start < n_inner, transitions.stop is None))
+                if has
+            ]
+            slot = max(filled[side] for side in sides)
+            table[transitions, slot] = columns
+            for side in sides:
+                filled[side] = slot + 1
+        return np.ascontiguousarray(table[:, : max(filled)])
+
+    def with_weights(self, weights: Floats) -> list[Effect]:
+        amounts = [np.zeros(len(effect.keys)) for effect in self.effects]
+        for block in self.blocks:
+            amounts[block.effect] += np.append(weights, 0)[block.columns]
+        return [replace(effect, amounts=amount) for effect, amount in zip(self.effects, amounts, strict=True)]
+
+
+def _priority(effect: Effect) -> float:
+    """A cross must be commoner than a plain key to earn a column: it is smaller, and there are many more."""
+    return 0.1 if effect.kind == "next_and_action" else 1.0
+
+
+def _rarest_count_kept(effects: Sequence[Effect]) -> float:
+    counts = np.concatenate([effect.counts * _priority(effect) for effect in effects])
+    return float(np.sort(counts)[-MAX_COLUMNS - 1]) if len(counts) > MAX_COLUMNS else 0.0

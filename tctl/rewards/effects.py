@@ -1,0 +1,166 @@
+"""Sums of table look-ups, which is what the additive reward and PARADISE are.
+
+    score ≈ intercept + Σ worth(how the dialogue ended) − Σ over turns of Σ cost(what the turn was like)
+
+An effect is one such table. It turns a transition into a key, in the same way for arrays and for one step.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from tctl import _archive
+from tctl._types import Flags, Floats, Offsets
+from tctl.corpus import Corpus
+from tctl.states.space import Moves, Space
+
+#: Costs of every turn, costs of the turns that continue the dialogue, and the worth of its ending.
+ALWAYS = ("turn", "action")
+CONTINUING = ("unchanged", "next", "next_and_action")
+ENDING = ("last_action", "last_state", "final", "final_state")
+_OF_A_FEATURE = ("next", "next_and_action", "last_state", "final")
+
+
+class Coded(NamedTuple):
+    """Transitions, or one transition, in a model's codes. `before` and `after` have a code per feature."""
+
+    action: Any
+    before: Sequence[Any]
+    after: Sequence[Any]
+    state_after: Any
+
+
+def code_transitions(space: Space, corpus: Corpus, moves: Moves) -> tuple[Coded, Coded]:
+    """A corpus's continuing transitions, and its endings."""
+    logged, cut = corpus.transitions, moves.n_inner
+    columns = space.states.code_columns(corpus.states, np.append(logged.state, logged.next_state[:cut]))
+    finals = space.finals.code_columns(corpus.states, logged.next_state[cut:])
+    # Crossing a label with an action needs 64 bits.
+    before, inner_after = (
+        [c[part].astype(np.int64) for c in columns] for part in np.s_[: len(logged), len(logged) :]
+    )
+    action, after = moves.action.astype(np.int64), moves.after.astype(np.int64)
+    return (
+        Coded(action[:cut], [column[:cut] for column in before], inner_after, after[:cut]),
+        Coded(
+            action[cut:],
+            [column[cut:] for column in before],
+            [c.astype(np.int64) for c in finals],
+            after[cut:],
+        ),
+    )
+
+
+def key_of(kind: str, feature: int, coded: Coded, n_actions: int) -> Any:
+    """A label never seen has code -1, and gives a key that no logged transition has."""
+    if kind in ("action", "last_action"):
+        return coded.action
+    if kind in ("next", "final"):
+        return coded.after[feature]
+    if kind == "last_state":
+        return coded.before[feature]
+    if kind == "next_and_action":
+        return (coded.after[feature] + 1) * (n_actions + 1) + coded.action + 1
+    if kind == "final_state":
+        return coded.state_after
+    key = 0 * coded.action
+    if kind == "unchanged":
+        key += 1
+        for before, after in zip(coded.before, coded.after, strict=True):
+            key *= (before == after) & (after >= 0)
+    return key
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    kind: str
+    #: The position of the state feature that the kind refers to, if it refers to one.
+    feature: int
+    #: The keys that the training log held, sorted, and how often it held each.
+    keys: Offsets
+    counts: Floats
+    #: A cost or a worth per key, in score units.
+    amounts: Floats
+
+    @classmethod
+    def seen(cls, kind: str, feature: int, keys: Offsets, visits: Floats) -> Self:
+        """An effect of zero, over the keys of the transitions that have visits."""
+        distinct, position = np.unique(keys[visits > 0], return_inverse=True)
+        counts = np.bincount(position, visits[visits > 0]).astype(np.float64)
+        return cls(kind, feature, distinct, counts, np.zeros(len(distinct)))
+
+    @cached_property
+    def usual(self) -> float:
+        """The amount for a key never seen."""
+        return float((self.amounts * self.counts).sum() / self.counts.sum())
+
+    def find(self, keys: Offsets) -> tuple[Offsets, Flags]:
+        position = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
+        return position, self.keys[position] == keys
+
+    def of(self, keys: Offsets) -> Floats:
+        position, known = self.find(keys)
+        return np.where(known, self.amounts[position], self.usual)
+
+    @cached_property
+    def by_key(self) -> dict[int, float]:
+        return dict(zip(self.keys.tolist(), self.amounts.tolist(), strict=True))
+
+    def describe(self, space: Space) -> dict[str, list[Any]]:
+        """Per key, the column, label and action that it stands for, or None."""
+        nothing: list[Any] = [None] * len(self.keys)
+        column = label = action = nothing
+        labels, actions = self.keys, self.keys
+        if self.kind == "next_and_action":
+            labels, actions = (part - 1 for part in np.divmod(self.keys, len(space.actions) + 1))
+        if self.kind in ("action", "last_action", "next_and_action"):
+            names = (name if isinstance(name, str) else ", ".join(name) for name in space.action_labels)
+            action = list(map(list(names).__getitem__, actions.tolist()))
+        if self.kind in _OF_A_FEATURE:
+            rule = (space.finals if self.kind == "final" else space.states).rules[self.feature]
+            column, label = [rule.labels.name] * len(labels), rule.labels.decode(labels)
+        if self.kind == "final_state" and space.finals.names:
+            column = [", ".join(space.finals.names)] * len(labels)
+            label = list(map(", ".join, zip(*space.finals.decode(labels).values(), strict=True)))
+        if self.kind == "unchanged":
+            label = ["yes" if key else "no" for key in self.keys]
+        return {"kind": [self.kind] * len(self.keys), "feature": column, "label": label, "action": action}
+
+    def to_tree(self) -> _archive.Tree:
+        return {name: getattr(self, name) for name in ("kind", "feature", "keys", "counts", "amounts")}
+
+    @classmethod
+    def from_tree(cls, tree: _archive.Tree, space: Space) -> Self:
+        kind, feature, n_actions = tree["kind"], tree["feature"], len(space.actions)
+        n_keys = {"turn": 1, "unchanged": 2, "action": n_actions, "last_action": n_actions}.get(kind)
+        if kind == "final_state":
+            n_keys = len(space.finals)
+        elif kind in _OF_A_FEATURE:
+            n_keys = len((space.finals if kind == "final" else space.states).rules[feature].labels)
+            n_keys = (n_keys + 1) * (n_actions + 1) if kind == "next_and_action" else n_keys
+        _archive.require(n_keys is not None and isinstance(feature, int), "an effect's kind")
+        keys = _archive.array(tree, "keys", np.int64, None, below=n_keys)
+        counts = _archive.array(tree, "counts", np.float64, len(keys), below=2**53)
+        _archive.require(counts.sum() > 0 and np.all(np.diff(keys) > 0), "an effect's keys")
+        return cls(kind, feature, keys, counts, _archive.array(tree, "amounts", np.float64, len(keys)))
+
+
+def total(effects: Sequence[Effect], kinds: Sequence[str], coded: Coded, n_actions: int) -> Floats:
+    """Per transition, the sum of the effects of some kinds."""
+    out = np.zeros(len(coded.action))
+    for effect in effects:
+        if effect.kind in kinds:
+            out += effect.of(key_of(effect.kind, effect.feature, coded, n_actions))
+    return out
+
+
+def step_total(effects: Sequence[Effect], kinds: Sequence[str], coded: Coded, n_actions: int) -> float:
+    """`total` for one transition."""
+    out = 0.0
+    for effect in effects:
+        if effect.kind in kinds:
+            out += effect.by_key.get(key_of(effect.kind, effect.feature, coded, n_actions), effect.usual)
+    return out

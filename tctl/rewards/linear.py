@@ -1,0 +1,265 @@
+"""What the additive reward and PARADISE share: from their effects to a per-turn reward and a policy."""
+
+import math
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tctl import _archive
+from tctl._core import tally as tally_kernel
+from tctl._labels import sum_by
+from tctl._table import Table
+from tctl._types import Floats, Offsets, State
+from tctl.corpus import Corpus
+from tctl.errors import InputError, finite_number
+from tctl.planning.graph import Graph, sum_rows
+from tctl.planning.policy import GreedyPolicy
+from tctl.rewards.base import RewardModel
+from tctl.rewards.effects import (
+    ALWAYS,
+    CONTINUING,
+    ENDING,
+    Coded,
+    Effect,
+    code_transitions,
+    key_of,
+    step_total,
+    total,
+)
+from tctl.rewards.reward import Reward, Terms
+from tctl.rewards.tally import Tally, outlier_notes
+from tctl.states.space import Space
+
+
+@dataclass(frozen=True)
+class Training:
+    """A corpus as a regression sees it."""
+
+    corpus: Corpus
+    space: Space
+    continuing: Coded
+    endings: Coded
+    #: Per transition.
+    visits: Floats
+    #: Per dialogue: the clipped score in standard deviations from the mean, or NaN.
+    score: Floats
+
+    def keys(self, kind: str, feature: int) -> tuple[Offsets, slice]:
+        """An effect's key for each of the transitions that it applies to, and which those are."""
+        cut, n_actions = len(self.continuing.action), len(self.space.actions)
+        parts = [self.continuing] * (kind not in ENDING) + [self.endings] * (kind not in CONTINUING)
+        keys = np.concatenate([key_of(kind, feature, coded, n_actions) for coded in parts])
+        return keys, slice(cut if kind in ENDING else 0, cut if kind in CONTINUING else None)
+
+    def effect(self, kind: str, feature: int = 0) -> Effect:
+        keys, transitions = self.keys(kind, feature)
+        return Effect.seen(kind, feature, keys, self.visits[transitions])
+
+    def success(self) -> Floats:
+        """Each dialogue's outcome as a number, the mean score of that outcome, or NaN if it has no flag."""
+        outcome, scored = self.corpus.outcome, ~np.isnan(self.score)
+        n_outcomes = len(self.corpus.outcomes)
+        n_scored = np.bincount(outcome[scored], minlength=n_outcomes)
+        value = sum_by(outcome[scored], self.score[scored], n_outcomes) / np.where(n_scored, n_scored, np.nan)
+        # If the whole log flags only one outcome, no flag is the other.
+        if np.count_nonzero(np.bincount(outcome)[1:]) != 1:
+            value[0] = np.nan
+        informative = np.isfinite(value).any() and np.nanmax(value) - np.nanmin(value) > 1e-9
+        return (value / np.nanmax(np.abs(value)))[outcome] if informative else np.full(len(outcome), np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The counted MDP under a model's effects."""
+
+    graph: Graph
+    edge_count: Floats
+    #: Per pair, the expected worth of the ending less the cost of the turn.
+    pair_reward: Floats
+    #: What the policy charges for each turn on top of its cost.
+    impatience: float
+    #: The best expected score still to come, per state and then for one never seen.
+    value: Floats
+    #: Per pair and per state, with the extra charge.
+    q: Floats
+    policy: Offsets
+
+    @classmethod
+    def of(cls, graph: Graph, edge_count: Floats, edge_total: Floats, impatience: float) -> Self:
+        pair_count = graph.by_pair(edge_count)
+        pair_reward, visits = graph.by_pair(edge_total) / pair_count, graph.by_state(pair_count)
+        value, _, _ = graph.plan(edge_count, 1.0, pair_reward)
+        _, q, policy = graph.plan(edge_count, 1.0, pair_reward - impatience)
+        value = np.append(value, (value * visits).sum() / visits.sum())
+        return cls(graph, edge_count, pair_reward, impatience, value, q, policy)
+
+    @classmethod
+    def from_tree(cls, tree: _archive.Tree, space: Space) -> Self:
+        graph = Graph.from_tree(tree["graph"], space)
+        return cls(
+            graph,
+            _archive.array(tree, "edge_count", np.float64, graph.n_edges, below=2**53),
+            _archive.array(tree, "pair_reward", np.float64, graph.n_pairs),
+            finite_number("impatience", tree["impatience"], least=0),
+            _archive.array(tree, "value", np.float64, graph.n_states + 1),
+            _archive.array(tree, "q", np.float64, graph.n_pairs),
+            graph.policy_from_tree(tree),
+        )
+
+
+def _costs_and_worths(
+    effects: Sequence[Effect], continuing: Coded, endings: Coded, n_actions: int
+) -> tuple[Floats, Floats]:
+    costs = (
+        total(effects, ALWAYS + CONTINUING, continuing, n_actions),
+        total(effects, ALWAYS, endings, n_actions),
+    )
+    return np.concatenate(costs), total(effects, ENDING, endings, n_actions)
+
+
+class LinearReward(Reward):
+    """Undiscounted, with the optimal value as its potential, so the rewards sum to the prediction."""
+
+    def __init__(self, space: Space, intercept: float, effects: Sequence[Effect], plan: Plan) -> None:
+        super().__init__(space, gamma=1.0, offset=0.0)
+        self.intercept, self.effects, self.plan = intercept, effects, plan
+
+    def terms(self, corpus: Corpus) -> Terms:
+        moves, value = self.space.find_moves(corpus), self.plan.value
+        coded = code_transitions(self.space, corpus, moves)
+        costs, worths = _costs_and_worths(self.effects, *coded, len(self.space.actions))
+        return Terms(
+            value[moves.state],
+            -costs,
+            np.append(value[moves.after[: moves.n_inner]], self.intercept + worths),
+        )
+
+    def step_terms(
+        self, state: State, action: Any, next_state: State | None, done: bool
+    ) -> tuple[float, ...]:
+        space, value, n_actions = self.space, self.plan.value, len(self.space.actions)
+        following = space.finals if done else space.states
+        before, after = space.states.code_values(state), following.code_values(next_state)
+        coded = Coded(space.find_action(action), before, after, following.find_coded(after))
+        cost = step_total(self.effects, ALWAYS if done else ALWAYS + CONTINUING, coded, n_actions)
+        ahead = (
+            self.intercept + step_total(self.effects, ENDING, coded, n_actions)
+            if done
+            else value[coded.state_after]
+        )
+        return value[space.states.find_coded(before)], -cost, ahead
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class LinearModel(RewardModel):
+    clip_outliers: bool = True
+
+    @abstractmethod
+    def _regress(self, training: Training) -> list[Effect]:
+        """The effects, in standard deviations of the score. Every turn must cost something."""
+
+    def _learn(self, corpus: Corpus) -> tuple[Reward, list[str]]:
+        tally = Tally.of(corpus, gamma=1.0, clip_outliers=bool(self.clip_outliers), n_threads=self.n_threads)
+        scores = tally.scale["scores"]
+        score_range = scores["highest"] - scores["lowest"]
+        if not math.isfinite(score_range * corpus.n_decisions):
+            raise InputError("The scores overflow. Divide them by a constant.")
+        clipped = np.where(corpus.score < scores["low_fence"], scores["low"], corpus.score)
+        clipped = np.where(clipped > scores["high_fence"], scores["high"], clipped)
+        relative = (clipped - tally.mean_score) / score_range
+        spread = float(np.nanstd(relative))
+
+        space, moves = Space.learn(self.states, corpus, tally.counts)
+        coded = code_transitions(space, corpus, moves)
+        regressed = self._regress(Training(corpus, space, *coded, tally.counts, relative / spread))
+        effects = _in_score_units(regressed, spread * score_range)
+
+        costs, worths = _costs_and_worths(effects, *coded, len(space.actions))
+        earned = -costs
+        earned[moves.n_inner :] += worths
+        intercept = tally.mean_score - float((earned * tally.discounted).sum()) / scores["n_scored"]
+        earned[moves.n_inner :] += intercept
+
+        graph, edge_of_move = Graph.of(space, moves, tally.counts)
+        by_edge = sum_rows(
+            np.column_stack([tally.counts, tally.counts * earned]), edge_of_move, graph.n_edges
+        )
+        # A turn's worth of reward shaping's default discount, on a typical score above its default floor.
+        gamma = tally_kernel.scale_for(tally.scale["lengths"], scores, math.nan, math.nan, False)[0]["gamma"]
+        plan = Plan.of(graph, *by_edge.T.copy(), (1 - gamma) * (tally.mean_score - scores["lowest"]))
+        return LinearReward(space, intercept, effects, plan), outlier_notes(corpus, scores)
+
+    @property
+    def _linear(self) -> LinearReward:
+        reward = self._reward
+        assert isinstance(reward, LinearReward)
+        return reward
+
+    def _learnt_to_tree(self) -> _archive.Tree:
+        reward = self._linear
+        return {
+            "space": reward.space.to_tree(),
+            "intercept": reward.intercept,
+            "effects": [effect.to_tree() for effect in reward.effects],
+            "plan": vars(reward.plan) | {"graph": reward.plan.graph.to_tree()},
+        }
+
+    def _learnt_from_tree(self, tree: _archive.Tree) -> Reward:
+        space = Space.from_tree(tree["space"])
+        effects = [Effect.from_tree(effect, space) for effect in tree["effects"]]
+        intercept = finite_number("intercept", tree["intercept"])
+        return LinearReward(space, intercept, effects, Plan.from_tree(tree["plan"], space))
+
+    @property
+    def greedy_policy(self) -> GreedyPolicy:
+        plan = self._linear.plan
+        return GreedyPolicy(
+            self._linear.space, plan.graph, plan.policy, plan.q, plan.graph.by_pair(plan.edge_count)
+        )
+
+    @property
+    def intercept(self) -> float:
+        """The score of a dialogue with an average ending, before its turns are paid for."""
+        return self._linear.intercept
+
+    def value(self, state: State) -> float:
+        """The best score to be expected from a state, leaving out the turns already paid for."""
+        return float(self._linear.plan.value[self._linear.space.states.find(state)])
+
+    def worth_table(self) -> Table:
+        """What each final-state value and last action adds to the score, beside an average ending."""
+        return self._effect_table(ENDING, "worth", "dialogues")
+
+    def cost_table(self) -> Table:
+        """What each kind of turn takes from the score. A turn pays for every row that describes it."""
+        return self._effect_table(ALWAYS + CONTINUING, "cost", "turns")
+
+    def _effect_table(self, kinds: Sequence[str], amount: str, count: str) -> Table:
+        """Those that move the log's scores most come first."""
+        effects = [effect for effect in self._linear.effects if effect.kind in kinds]
+        parts = [effect.describe(self._linear.space) for effect in effects]
+        amounts = np.concatenate([[], *(effect.amounts for effect in effects)])
+        counts = np.concatenate([[], *(effect.counts for effect in effects)])
+        order = np.argsort(-np.abs(amounts) * counts, kind="stable")
+        order = order[amounts[order] != 0] if amount == "cost" else order
+        columns = {
+            name: [cell for part in parts for cell in part[name]]
+            for name in ("kind", "feature", "label", "action")
+        }
+        labels = {name: [cells[i] for i in order] for name, cells in columns.items()}
+        return Table({**labels, amount: amounts[order], count: counts[order].astype(np.int64)})
+
+
+def _in_score_units(effects: Sequence[Effect], unit: float) -> list[Effect]:
+    """The same model, up to its intercept, in the form that reads best: worths average 0, and whatever all
+    turns pay is in the cost of a turn."""
+    shared = sum(effect.amounts.min() for effect in effects if effect.kind not in ENDING)
+    readable = []
+    for effect in effects:
+        amounts = effect.amounts - (effect.usual if effect.kind in ENDING else effect.amounts.min())
+        amounts = unit * (amounts + shared * (effect.kind == "turn"))
+        readable.append(Effect(effect.kind, effect.feature, effect.keys, effect.counts, amounts))
+    return readable

@@ -1,0 +1,117 @@
+"""Least squares from normal equations, with lower bounds, and with ridge strengths that the data choose."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tctl import _parallel
+from tctl._core import gram as kernel
+from tctl._types import Codes, Flags, Floats, Integers
+from tctl.corpus import Corpus
+
+_DIALOGUES_PER_PIECE = 10_000
+_MAX_PIECES = 16
+_BYTES_FOR_PIECES = 1 << 28
+_EVIDENCE_ROUNDS = 8
+# How many weights' worth of trust a group puts in the others of its kind.
+_SHARED_EVIDENCE = 3
+_LEAST_NOISE = 1e-4
+
+
+def gram_matrix(
+    corpus: Corpus,
+    used: Flags,
+    columns: Codes,
+    n_columns: int,
+    extras: Floats,
+    weights: Floats,
+    n_threads: int | None,
+) -> Floats:
+    """Σ weight·x·xᵀ over the `used` dialogues, where x is their counts of `columns`, then their `extras`."""
+    dialogues = np.flatnonzero(used)
+    most = min(_MAX_PIECES, _BYTES_FOR_PIECES // (8 * (n_columns + 1) ** 2))
+    parts = _parallel.pieces(len(dialogues), min(most, 2 * (len(dialogues) // (2 * _DIALOGUES_PER_PIECE))))
+
+    def accumulate(i: int) -> Floats:
+        return kernel.accumulate(
+            corpus.steps, corpus.offsets, dialogues[parts[i]], columns, extras, weights, n_columns
+        )
+
+    first, *others = _parallel.run(accumulate, len(parts), n_threads)
+    return sum(others, first)
+
+
+@dataclass(frozen=True)
+class Moments:
+    """A regression's centred sums of products. The target is scaled to a variance of 1."""
+
+    gram: Floats
+    cross: Floats
+    n: int
+    means: Floats
+    target_mean: float
+    target_spread: float
+
+    @classmethod
+    def of(cls, gram: Floats, n: int, *, predictors: Integers, one: int, target: int) -> Self:
+        """From uncentred sums over n dialogues, in which column `one` is all ones."""
+        means = gram[one] / gram[one, one]
+        centred = n * (gram / gram[one, one] - np.outer(means, means))
+        spread = float(np.sqrt(max(centred[target, target], 0) / n))
+        cross = centred[predictors, target] / spread if spread > 1e-7 else np.zeros(len(predictors))
+        return cls(
+            centred[np.ix_(predictors, predictors)], cross, n, means[predictors], means[target], spread
+        )
+
+
+def ridge_strengths(moments: Moments, group: Integers, kind_of_group: Integers, examined: Integers) -> Floats:
+    """Each group's ridge strength, by MacKay's fixed-point updates of the marginal likelihood.
+
+    Only the `examined` columns are used, since each round inverts their matrix.
+    """
+    from scipy.linalg import lapack
+
+    gram, cross, n = moments.gram[np.ix_(examined, examined)], moments.cross[examined], moments.n
+    group, n_groups = group[examined], len(kind_of_group)
+    # At first every group may explain an equal share of the variance.
+    start = 1 / (n_groups * (np.bincount(group, gram.diagonal(), n_groups) / n + 1e-3))
+    variance, noise = start, 0.5
+    for _ in range(_EVIDENCE_ROUNDS):
+        ridge = noise / variance[group]
+        factor, _ = lapack.dpotrf(gram + np.diag(ridge), lower=True)
+        inverse_factor, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
+        weights = inverse_factor.T @ (inverse_factor @ cross)
+        determined = np.bincount(group, 1 - ridge * (inverse_factor**2).sum(axis=0), n_groups).clip(0)
+        squares = np.bincount(group, weights**2, n_groups)
+        of_kind = np.bincount(kind_of_group, squares) / (np.bincount(kind_of_group, determined) + 1e-9)
+        variance = (squares + _SHARED_EVIDENCE * of_kind[kind_of_group]) / (determined + _SHARED_EVIDENCE)
+        variance = variance.clip(1e-8 * start, 1e3 * start)
+        unexplained = n - weights @ (2 * cross - gram @ weights)
+        noise = max(unexplained / max(n - 1 - determined.sum(), 1), _LEAST_NOISE, 1e-6 * n * _LEAST_NOISE)
+    strengths: Floats = noise / variance
+    return strengths
+
+
+def bounded_solve(system: Floats, target: Floats, lowest: Floats) -> Floats:
+    """The w ≥ lowest that minimises wᵀ·system·w / 2 − targetᵀ·w, for a positive definite system.
+
+    Block principal pivoting (Júdice and Pires 1994): free or fix all wrongly placed weights at once, and one
+    at a time when that stops helping, which must end.
+    """
+    from scipy import linalg
+
+    bounded, free = np.isfinite(lowest), np.ones(len(target), np.bool_)
+    fewest, patience = len(target) + 1, 0
+    slack = 1e-11 * (np.abs(target).max() + 1)
+    for _ in range(100 + 10 * len(target)):
+        weights = np.where(free, 0, lowest)
+        if free.any():
+            factor = linalg.cho_factor(system[np.ix_(free, free)], overwrite_a=True, check_finite=False)
+            weights[free] = linalg.cho_solve(factor, (target - system @ weights)[free], check_finite=False)
+        wrong = np.flatnonzero(bounded & np.where(free, weights < lowest, system @ weights - target < -slack))
+        if not len(wrong):
+            return weights
+        fewest, patience = (len(wrong), 10) if len(wrong) < fewest else (fewest, patience - 1)
+        free[wrong if patience > 0 else wrong[-1:]] ^= True
+    raise ArithmeticError("the bounded least-squares solve did not converge")

@@ -1,0 +1,108 @@
+"""How well predictions rank dialogues, with each dialogue's influence on that, for intervals by group.
+
+A smooth statistic's error is close to the sum of its observations' influences. Groups are independent, so
+the variance of that sum is read off the groups' totals, with no resampling.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tctl._labels import sum_by
+from tctl._types import Floats, Integers
+from tctl.studies.ranks import ranks
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A statistic, and the total influence of each group that bears on it."""
+
+    value: float
+    influence: Floats
+
+    def __sub__(self, other: Self) -> Self:
+        return type(self)(self.value - other.value, self.influence - other.influence)
+
+    def interval(self, confidence: float = 0.95, widest: float = 1.0) -> tuple[float, float]:
+        n_groups = len(self.influence)
+        if n_groups < 3 or math.isnan(self.value):
+            return math.nan, math.nan
+        from scipy.special import stdtrit
+
+        error = math.sqrt((self.influence**2).sum() * n_groups / (n_groups - 1))
+        margin = float(stdtrit(n_groups - 1, (1 + confidence) / 2)) * error
+        return max(self.value - margin, -widest), min(self.value + margin, widest)
+
+
+NOTHING = Estimate(math.nan, np.zeros(0))
+
+
+def _correlation(products: Floats, our_squares: Floats, their_squares: Floats) -> tuple[float, Floats]:
+    """A correlation from terms that sum to its three moments, and each term's influence."""
+    ours, theirs = our_squares.sum(), their_squares.sum()
+    if not ours > 0:
+        return 0.0, np.zeros(len(products))
+    scaled = products / math.sqrt(ours * theirs)
+    return float(scaled.sum()), scaled - scaled.sum() * (our_squares / ours + their_squares / theirs) / 2
+
+
+def spearman_influence(predicted: Floats, scores: Floats) -> tuple[float, Floats]:
+    """Spearman's correlation with scores that vary, and each dialogue's influence on it."""
+    n = len(scores)
+    our_ranks, their_ranks = ranks(predicted), ranks(scores)
+    ours, theirs = (our_ranks - (n - 1) / 2) / n, (their_ranks - (n - 1) / 2) / n
+
+    def above(rank: Floats, weights: Floats) -> Floats:
+        """A dialogue also raises the ranks of those above it, and by half those that it ties with."""
+        level = (2 * rank).astype(np.int64)
+        tied = sum_by(level, weights)
+        raised: Floats = ((tied[::-1].cumsum()[::-1] - tied / 2) / n)[level]
+        return raised - raised.mean()
+
+    return _correlation(
+        ours * theirs + above(our_ranks, theirs) + above(their_ranks, ours),
+        ours**2 + 2 * above(our_ranks, ours),
+        theirs**2 + 2 * above(their_ranks, theirs),
+    )
+
+
+def across_groups(predicted: Floats, scores: Floats, fold: Integers, group: Integers) -> Estimate:
+    """The mean over the folds of Spearman's correlation."""
+    values, influence = [], np.empty(len(scores))
+    for held_out in np.unique(fold):
+        value, influence[fold == held_out] = spearman_influence(
+            predicted[fold == held_out], scores[fold == held_out]
+        )
+        values.append(value)
+    if not values:
+        return NOTHING
+    by_group = sum_by(group, influence / len(values))[np.bincount(group) > 0]
+    # Each fold's influences are measured from its own correlation, which uses up one of its groups.
+    spare = len(by_group) - len(values)
+    by_group = by_group * math.sqrt((len(by_group) - 1) / spare) if spare else np.array(values) / len(values)
+    return Estimate(float(np.mean(values)), by_group - by_group.mean())
+
+
+def within_groups(predicted: Floats, scores: Floats, group: Integers) -> Estimate:
+    """The correlation of ranks taken inside each group, over the groups whose scores differ."""
+    if not len(scores):
+        return NOTHING
+    size = np.bincount(group)
+    middle = size.cumsum() - (size + 1) / 2
+
+    def relative_ranks(values: Floats) -> Floats:
+        order = np.lexsort((overall := ranks(values), group))
+        level = np.empty(len(values))
+        level[order] = np.append(0, (np.diff(overall[order]) != 0) | (np.diff(group[order]) != 0)).cumsum()
+        relative: Floats = (ranks(level) - middle[group]) / size[group]
+        return relative
+
+    ours, theirs = relative_ranks(predicted), relative_ranks(scores)
+    varied = sum_by(group, theirs**2) > 0
+    if not varied.any():
+        return NOTHING
+    return Estimate(
+        *_correlation(*(sum_by(group, terms)[varied] for terms in (ours * theirs, ours**2, theirs**2)))
+    )

@@ -1,0 +1,240 @@
+"""`compare`: how well each method ranks dialogues that it was not fitted on, beside their length alone."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from tctl._table import Table, cell_text
+from tctl._types import Floats, Integers
+from tctl.corpus import Corpus, require_corpus
+from tctl.errors import InputError
+from tctl.rewards import METHODS, RewardModel
+from tctl.rewards.tally import survey_scores
+from tctl.studies import engine
+from tctl.studies.agreement import NOTHING, Estimate, across_groups, within_groups
+from tctl.studies.folds import group_folds, groups_by_name
+from tctl.studies.ranks import spearman
+
+LENGTH = "length alone"
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """A held-out Spearman correlation with its 95% interval, which are NaN if the log is too small."""
+
+    spearman: float
+    interval: tuple[float, float]
+    #: The lead over length alone, with the interval of the paired difference.
+    lead: float
+    lead_interval: tuple[float, float]
+    #: Both allow for the number of methods tried.
+    beats_chance: bool
+    beats_length: bool
+
+    @classmethod
+    def of(cls, ours: Estimate, length: Estimate, n_tried: int) -> "Ranking":
+        lead, confidence = ours - length, 1 - 0.05 / n_tried
+        beats_chance, ahead = (estimate.interval(confidence)[0] > 0 for estimate in (ours, lead))
+        return cls(
+            ours.value,
+            ours.interval(),
+            lead.value,
+            lead.interval(widest=2),
+            beats_chance,
+            beats_chance and ahead,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class MethodResult:
+    name: str
+    #: Unfitted, and None for length alone.
+    model: RewardModel | None
+    overall: Ranking
+    #: Among the dialogues of one group. None unless some group's scores differ.
+    within_groups: Ranking | None
+    #: Per dialogue, from the fit that held it out; NaN where its fold could not be used.
+    predictions: Floats = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison:
+    """The methods' results, best first. comparison["tctl"] is one of them, and `length` is the baseline's."""
+
+    methods: tuple[MethodResult, ...]
+    length: MethodResult
+    #: The folds that held at least three scored dialogues whose scores differ.
+    n_folds: int
+
+    def __iter__(self) -> Iterator[MethodResult]:
+        return iter(self.methods)
+
+    def __len__(self) -> int:
+        return len(self.methods)
+
+    def __getitem__(self, key: int | str) -> MethodResult:
+        return (
+            {r.name: r for r in (*self.methods, self.length)}[key]
+            if isinstance(key, str)
+            else self.methods[key]
+        )
+
+    @property
+    def best(self) -> MethodResult:
+        return self.methods[0]
+
+    @property
+    def verdict(self) -> tuple[str, ...]:
+        """What the comparison shows, in a sentence or two."""
+        if math.isnan(self.best.overall.interval[0]):
+            return (
+                "There are too few scored groups of dialogues to cross-validate, so no reward is checked.",
+            )
+        lines = [self._judge("dialogues", [(r.name, r.overall) for r in self], self.length.overall)]
+        if self.length.within_groups is not None:
+            within = [(r.name, r.within_groups) for r in self if r.within_groups]
+            lines.append(self._judge("the dialogues within a group", within, self.length.within_groups))
+        return tuple(lines)
+
+    def _judge(self, what: str, rankings: list[tuple[str, Ranking]], length: Ranking) -> str:
+        name, best = rankings[0]
+        figures = f"(Spearman {best.spearman:.2f} against {length.spearman:.2f})"
+        if best.beats_length:
+            return f"{name} ranks {what} better than their length alone does {figures}."
+        rival = "their length alone does" if best.beats_chance else "chance"
+        figures = figures if best.beats_chance else f"(Spearman {best.spearman:.2f})"
+        others = [
+            other
+            for other, ranking in rankings
+            if (ranking.beats_length if best.beats_chance else ranking.beats_chance)
+        ]
+        if len(rankings) > 1 and not others:
+            return f"No method ranks {what} clearly better than {rival}, {name} included {figures}."
+        exception = f" {others[0]} does." if others else ""
+        return f"{name} does not rank {what} clearly better than {rival} {figures}.{exception}"
+
+    def table(self) -> Table:
+        """A row per method and one for length alone, with the ends of the 95% intervals."""
+        results = [*self.methods, self.length]
+        columns: dict[str, list[object]] = {"method": [result.name for result in results]}
+        for name, prefix, rankings in (
+            ("spearman", "", [result.overall for result in results]),
+            (
+                "within_groups",
+                "within_",
+                [result.within_groups for result in results if result.within_groups],
+            ),
+        ):
+            if rankings:
+                columns[name] = [ranking.spearman for ranking in rankings]
+                columns[f"{prefix}low"] = [ranking.interval[0] for ranking in rankings]
+                columns[f"{prefix}high"] = [ranking.interval[1] for ranking in rankings]
+        return Table(columns)
+
+    def summary(self) -> Table:
+        """`table` for people, with each interval in one cell."""
+
+        def cell(ranking: Ranking) -> str:
+            return "{} ({} to {})".format(*(cell_text(x, 3) for x in (ranking.spearman, *ranking.interval)))
+
+        results = [*self.methods, self.length]
+        columns = {
+            "ranked by": [r.name for r in results],
+            "all dialogues": [cell(r.overall) for r in results],
+        }
+        if within := [cell(r.within_groups) for r in results if r.within_groups]:
+            columns["within groups"] = within
+        return Table(columns)
+
+    def __repr__(self) -> str:
+        return "\n".join([repr(self.summary()), *self.verdict])
+
+    def _repr_html_(self) -> str:
+        return self.summary().html(*self.verdict)
+
+
+def named_models(
+    models: Iterable[RewardModel] | Mapping[str, RewardModel] | RewardModel,
+) -> dict[str, RewardModel]:
+    """Models by their method's name, or by their parameters too where a method occurs twice."""
+    listed = list(
+        models.values()
+        if isinstance(models, Mapping)
+        else models
+        if isinstance(models, Iterable)
+        else [models]
+    )
+    if not listed or not all(isinstance(model, RewardModel) for model in listed):
+        raise InputError(f"models= must be a list or dict of models, such as [tctl.TCTL()], not {models!r}.")
+    methods = [model.name for model in listed]
+    names = [model.name if methods.count(model.name) == 1 else repr(model) for model in listed]
+    return dict(zip(models if isinstance(models, Mapping) else names, listed, strict=True))
+
+
+def compare(
+    corpus: Corpus,
+    *,
+    models: Iterable[RewardModel] | Mapping[str, RewardModel] | None = None,
+    seed: int = 0,
+    n_folds: int = 5,
+    executor: Executor | None = None,
+    n_threads: int | None = None,
+) -> Comparison:
+    """Cross-validate `models`, by default every method, with each group's dialogues held out together."""
+    require_corpus(corpus)
+    survey_scores(corpus, clip_outliers=False)
+    named = named_models([method() for method in METHODS.values()] if models is None else models)
+    # The folds share the threads, so each fit keeps to one.
+    copies = [model.clone().set_params(n_threads=1) for model in named.values()]
+    fold, scored = group_folds(corpus, n_folds, seed), ~np.isnan(corpus.score)
+    usable = [
+        f for f in np.unique(fold) if _can_rank(corpus.score, scored & (fold == f), scored & (fold != f))
+    ]
+    work = partial(_predict_fold, corpus, copies, fold, usable)
+    by_fold = engine.run_items(
+        work, len(usable), title="Cross-validating", executor=executor, n_threads=n_threads
+    )
+    predictions = np.full((len(copies) + 1, len(corpus)), np.nan)
+    for held_out, predicted in zip(usable, by_fold, strict=True):
+        predictions[:, fold == held_out] = predicted
+
+    used = scored & np.isin(fold, usable)
+    score, fold, group = corpus.score[used], fold[used], groups_by_name(corpus)[used]
+    overall = [across_groups(predicted[used], score, fold, group) for predicted in predictions]
+    within = [NOTHING if corpus.group is None else within_groups(p[used], score, group) for p in predictions]
+    *methods, length = (
+        MethodResult(
+            name,
+            model and model.clone(),
+            Ranking.of(overall[i], overall[-1], len(named)),
+            None if within[i] is NOTHING else Ranking.of(within[i], within[-1], len(named)),
+            predictions[i],
+        )
+        for i, (name, model) in enumerate([*named.items(), (LENGTH, None)])
+    )
+    methods.sort(key=lambda result: -round(np.nan_to_num(result.overall.spearman), 9))
+    return Comparison(tuple(methods), length, len(usable))
+
+
+def length_predictions(train: Corpus, test: Corpus) -> Floats:
+    """Length as a ranking of `test`. Whether longer is better is learnt from `train`."""
+    longer_is_better = spearman(np.array(train.lengths, float), train.score) > 0
+    return np.array(test.lengths if longer_is_better else -test.lengths, float)
+
+
+def _can_rank(score: Floats, test: Integers, train: Integers) -> bool:
+    return bool(np.count_nonzero(test) >= 3 and train.any() and np.ptp(score[test]) and np.ptp(score[train]))
+
+
+def _predict_fold(
+    corpus: Corpus, models: list[RewardModel], fold: Integers, usable: list[int], i: int
+) -> list[Floats]:
+    train, test = corpus.take(fold != usable[i]), corpus.take(fold == usable[i])
+    return [
+        *(model.clone().fit(train, warn=False).predict(test) for model in models),
+        length_predictions(train, test),
+    ]
