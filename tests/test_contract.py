@@ -125,7 +125,20 @@ def best_loop_reward(model, log):
 def test_no_policy_earns_a_positive_expected_reward_from_a_loop(fit, log):
     # The best dialogue goes round and round, so an unbounded regression would pay for that.
     log = [*log, *[dialogue("a round b round " * 3 + "a x e", 5.0, "1")] * 3]
-    assert -np.inf < best_loop_reward(fit(corpus_of(log)), log) < 1e-9
+    model = fit(corpus_of(log))
+    if isinstance(model, tctl.TCTL):
+        model = fit(corpus_of(log), evaluation="model")
+    assert -np.inf < best_loop_reward(model, log) < 1e-9
+
+
+def test_the_literal_tctl_can_pay_for_a_loop_as_the_manual_warns():
+    log = [
+        dialogue("a x e", -2, "1"),
+        dialogue("a x e", 1, "0"),
+        *[dialogue("a on b on " * 3 + "a x e", 5, "1")] * 3,
+    ]
+    log += [dialogue("a y e", 5, "partial"), dialogue("a x e", -2, "0")]
+    assert best_loop_reward(fitted(log, evaluation="monte_carlo"), log) > 0.1
 
 
 @given(train=random_logs, test=random_logs)

@@ -60,7 +60,7 @@ class AdditiveReward(LinearModel):
 
         both, score_only = gram_of(scored & flagged), gram_of(scored & ~flagged)
         flag, one, score = range(len(design), len(design) + 3)
-        n_scored = np.count_nonzero(scored)
+        n_scored, n_flagged = int(scored.sum()), int(flagged.sum())
         # One standard error of the mean score per dialogue: less could not be told from nothing.
         least_cost = 1 / math.sqrt(n_scored) / lengths[scored].mean()
         if not flagged.any():
@@ -70,9 +70,7 @@ class AdditiveReward(LinearModel):
         # Completion is unknown online, but it can be predicted, from unscored dialogues too. The score is
         # regressed on the flag beside the rest, and the flag's own regression then takes the flag's place.
         gram = both + gram_of(~scored & flagged)
-        moments = Moments.of(
-            gram, np.count_nonzero(flagged), predictors=np.arange(flag), one=one, target=flag
-        )
+        moments = Moments.of(gram, n_flagged, predictors=np.arange(flag), one=one, target=flag)
         for_flag = _solve(moments, design, least_cost=0)
         imputed = np.append(for_flag, [0, moments.target_mean - (for_flag * moments.means).sum(), 0])
         score_only[flag] = score_only[:, flag] = (score_only * imputed).sum(axis=1)
@@ -87,7 +85,7 @@ def _solve(moments: Moments, design: Design, least_cost: float) -> Floats:
     n_flags, n_groups = len(moments.cross) - len(design), len(design.kind_of_group)
     group: Integers = np.append(design.group, np.full(n_flags, n_groups))
     kind_of_group = np.append(design.kind_of_group, np.full(n_flags, n_groups))
-    bounded = np.append(design.is_cost, np.ones(n_flags, np.bool_))
+    bounded: Flags = np.append(design.is_cost, np.ones(n_flags, np.bool_))
     with serial_blas():
         strength = ridge_strengths(
             moments, group, kind_of_group, _most_varied(moments.gram.diagonal(), group)

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from tctl._labels import label_key
-from tctl._types import Codes, Floats, Integers
+from tctl._types import Codes, Flags, Floats, Integers
 from tctl.rewards.effects import ENDING, Effect
 from tctl.rewards.linear import Training
 
@@ -30,7 +30,7 @@ class Design:
     blocks: Sequence[Block]
     #: Per column: its group, which has one ridge strength, and whether it is a cost, which is subtracted.
     group: Integers
-    is_cost: Integers
+    is_cost: Flags
     #: Per group. The groups of one kind differ only in their state feature.
     kind_of_group: Integers
 

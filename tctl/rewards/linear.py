@@ -189,7 +189,8 @@ class LinearModel(RewardModel):
         )
         # A turn's worth of reward shaping's default discount, on a typical score above its default floor.
         gamma = tally_kernel.scale_for(tally.scale["lengths"], scores, math.nan, math.nan, False)[0]["gamma"]
-        plan = Plan.of(graph, *by_edge.T.copy(), (1 - gamma) * (tally.mean_score - scores["lowest"]))
+        edge_count, edge_total = by_edge.T.copy()
+        plan = Plan.of(graph, edge_count, edge_total, (1 - gamma) * (tally.mean_score - scores["lowest"]))
         return LinearReward(space, intercept, effects, plan), outlier_notes(corpus, scores)
 
     @property

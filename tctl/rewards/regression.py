@@ -16,7 +16,8 @@ _BYTES_FOR_PIECES = 1 << 28
 _EVIDENCE_ROUNDS = 8
 # How many weights' worth of trust a group puts in the others of its kind.
 _SHARED_EVIDENCE = 3
-_LEAST_NOISE = 1e-4
+# Scores that the model fits exactly would otherwise leave a system too near singular to solve.
+_LEAST_NOISE, _LEAST_NOISE_PER_DIALOGUE = 1e-3, 1e-8
 
 
 def gram_matrix(
@@ -58,8 +59,11 @@ class Moments:
         """From uncentred sums over n dialogues, in which column `one` is all ones."""
         means = gram[one] / gram[one, one]
         centred = n * (gram / gram[one, one] - np.outer(means, means))
-        spread = float(np.sqrt(max(centred[target, target], 0) / n))
-        cross = centred[predictors, target] / spread if spread > 1e-7 else np.zeros(len(predictors))
+        # What is left of a constant column is rounding error, which a weak ridge would magnify.
+        varies = centred.diagonal() > 1e-11 * n * (1 + means**2)
+        centred *= np.outer(varies, varies)
+        spread = float(np.sqrt(centred[target, target] / n))
+        cross = centred[predictors, target] / (spread or 1)
         return cls(
             centred[np.ix_(predictors, predictors)], cross, n, means[predictors], means[target], spread
         )
@@ -86,9 +90,11 @@ def ridge_strengths(moments: Moments, group: Integers, kind_of_group: Integers, 
         squares = np.bincount(group, weights**2, n_groups)
         of_kind = np.bincount(kind_of_group, squares) / (np.bincount(kind_of_group, determined) + 1e-9)
         variance = (squares + _SHARED_EVIDENCE * of_kind[kind_of_group]) / (determined + _SHARED_EVIDENCE)
-        variance = variance.clip(1e-8 * start, 1e3 * start)
+        variance = variance.clip(1e-8 * start, 100)
         unexplained = n - weights @ (2 * cross - gram @ weights)
-        noise = max(unexplained / max(n - 1 - determined.sum(), 1), _LEAST_NOISE, 1e-6 * n * _LEAST_NOISE)
+        noise = max(
+            unexplained / max(n - 1 - determined.sum(), 1), _LEAST_NOISE, n * _LEAST_NOISE_PER_DIALOGUE
+        )
     strengths: Floats = noise / variance
     return strengths
 

@@ -59,7 +59,8 @@ def spearman_influence(predicted: Floats, scores: Floats) -> tuple[float, Floats
         level = (2 * rank).astype(np.int64)
         tied = sum_by(level, weights)
         raised: Floats = ((tied[::-1].cumsum()[::-1] - tied / 2) / n)[level]
-        return raised - raised.mean()
+        raised -= raised.mean()
+        return raised
 
     return _correlation(
         ours * theirs + above(our_ranks, theirs) + above(their_ranks, ours),
