@@ -109,6 +109,14 @@ def test_a_model_remembers_its_columns_and_rules(run):
     )
 
 
+def test_anchored_rewards_sum_to_the_scores_in_the_models_column(run):
+    Path("log.csv").write_text("dialogue,s,action,stars\na,1,x,1\na,2,y,1\nb,1,y,4\nc,1,y,-99\n")
+    run("fit log.csv --state s --score stars --missing=-99 --method additive -o m.tctl")
+    rewards = [float(row["reward"]) for row in table(run("score m.tctl log.csv --anchor").out)]
+    predicted = float(table(run("score m.tctl log.csv").out)[2]["predicted"])
+    assert [sum(rewards[:2]), *rewards[2:]] == pytest.approx([1, 4, predicted])
+
+
 def test_score_mentions_states_that_the_model_never_saw(run, calls):
     Path("new.csv").write_text("dialogue,food,area,price,action\n1,0,0,0,greet\n")
     assert "100% of the decisions" in run("score reward.tctl new.csv").err

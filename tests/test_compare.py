@@ -143,3 +143,8 @@ def test_intervals_cover_the_truth_when_groups_are_alike_inside():
     intervals = np.array([[estimate.interval() for estimate in estimates(seed, 100)] for seed in range(300)])
     covered = ((intervals[..., 0] < truths) & (truths < intervals[..., 1])).mean(axis=0)
     assert covered == pytest.approx(0.95, abs=0.04)
+
+
+def test_a_faint_signal_is_called_next_to_nothing():
+    corpus = tctl.simulate.restaurant(20_000, noise=40)
+    assert "next to nothing" in tctl.compare(corpus, models=[tctl.RewardShaping()]).verdict[0]

@@ -13,9 +13,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "model", metavar="MODEL", help="a file from `tctl fit`, which knows the log's columns"
     )
-    options.add_log(parser, ("dialogue", "action", "turn"))
+    options.add_log(parser, ("dialogue", "action", "turn", "score"))
     parser.add_argument(
         "--turns", action="store_true", help="give a reward per decision or assistant message"
+    )
+    parser.add_argument(
+        "--anchor", action="store_true", help="give rewards per turn that sum to each dialogue's known score"
     )
     parser.add_argument("-o", "--output", metavar="FILE", help=".csv, .tsv, .json, .jsonl or .parquet")
 
@@ -23,11 +26,16 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     options.check_output(args.output, args.model, args.log)
     model = load(args.model).set_params(n_threads=args.threads)
+    # Columns that are not needed are not read at all, so a fault in them cannot matter.
+    columns = dict.fromkeys(options.COLUMNS) | model.read_options
+    if args.anchor:
+        columns |= {"score": "score"} | {
+            name: v for name, v in model.outcome_options.items() if name in ("score", "missing")
+        }
     with output.working("Reading"):
-        # Scores and flags are not read at all, so a fault in them cannot matter.
-        corpus = options.read_log(args, **dict.fromkeys(options.COLUMNS) | model.read_options)
-    if args.turns:
-        table = decision_table(corpus, reward=model.rewards(corpus))
+        corpus = options.read_log(args, **columns)
+    if args.turns or args.anchor:
+        table = decision_table(corpus, reward=model.rewards(corpus, anchor=args.anchor))
     else:
         table = dialogue_table(corpus, predicted=model.predict(corpus))
     if (unseen := model.unseen_share(corpus)) >= _NOTABLE_UNSEEN_SHARE:

@@ -70,7 +70,7 @@ def assemble(log: Scan, n_threads: int | None) -> Corpus:
         turn=logged.get("turn"),
         reward=logged.get("reward"),
         propensity=logged.get("propensity"),
-        layout={"dialogue": request.dialogue, "turn": request.optional.get("turn"), "case": request.case},
+        layout=request.layout,
     )
 
 

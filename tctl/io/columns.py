@@ -64,6 +64,20 @@ class Request:
         named |= dict.fromkeys(self.state, "state") | dict.fromkeys(self.action, "action")
         return {self.dialogue: "dialogue"} | named
 
+    @property
+    def layout(self) -> dict[str, Any]:
+        """What a model remembers, to read later logs in the same way."""
+        roles = ("score", "completed", "group", "propensity")
+        outcomes = {role: self.optional.get(role) for role in roles} | {
+            "missing": list(map(str, self.missing))
+        }
+        return {
+            "dialogue": self.dialogue,
+            "turn": self.optional.get("turn"),
+            "case": self.case,
+            "outcomes": outcomes,
+        }
+
     def count_in(self, header: Sequence[object]) -> int:
         """How many of the required columns a row holds."""
         keys = set(map(header_key, header))

@@ -88,7 +88,15 @@ def read_transcripts(
         )
     function = None if features is None else getattr(features, "__name__", type(features).__name__)
     ids = list(paths["dialogue"]) if "dialogue" in paths else None
-    return replace(corpus, layout={"messages": messages, "dialogue": ids, "features": function, "case": case})
+    groups = list(paths["group"]) if "group" in paths else None
+    outcomes = {
+        "score": score,
+        "completed": completed,
+        "group": groups,
+        "missing": corpus.layout["outcomes"]["missing"],
+    }
+    layout = {"messages": messages, "dialogue": ids, "features": function, "case": case, "outcomes": outcomes}
+    return replace(corpus, layout=layout)
 
 
 def _name_of(source: Any) -> str:

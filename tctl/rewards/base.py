@@ -141,10 +141,16 @@ class RewardModel(ABC):
         For a model fitted on transcripts they are those of `tctl.read_transcripts`.
         """
         space = self._reward.space
-        if "messages" in self._layout:
-            return {"state": list(space.features), **self._layout}
+        layout = {name: value for name, value in self._layout.items() if name != "outcomes"}
+        if "messages" in layout:
+            return {"state": list(space.features), **layout}
         columns = {"state": list(space.features), "action": list(space.actions.names)}
-        return {"dialogue": "dialogue", "turn": "turn", **columns, **self._layout}
+        return {"dialogue": "dialogue", "turn": "turn", **columns, **layout}
+
+    @property
+    def outcome_options(self) -> dict[str, Any]:
+        """The further arguments that load such a log's scores, flags, groups and propensities."""
+        return dict(self._layout.get("outcomes", {}))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -181,6 +187,9 @@ class RewardModel(ABC):
         model = cls(**tree["params"] | {"states": None if states is None else States(**states)})
         model._learnt = model._learnt_from_tree(tree["learnt"])
         model.notes, model._layout = _archive.texts(tree, "notes"), dict(tree["layout"])
-        keys = model._layout.keys() - {"dialogue", "case"}
+        keys = model._layout.keys() - {"dialogue", "case", "outcomes"}
         _archive.require(keys <= {"turn"} or keys == {"messages", "features"}, "layout")
+        _archive.require(
+            model.outcome_options.keys() <= {"score", "completed", "group", "propensity", "missing"}, "layout"
+        )
         return model

@@ -20,6 +20,8 @@ from tctl.studies.folds import group_folds, groups_by_name
 from tctl.studies.ranks import spearman
 
 LENGTH = "length alone"
+# A large log can tell a correlation this small from 0, but nobody could use it.
+_NEXT_TO_NOTHING = 0.1
 
 
 @dataclass(frozen=True)
@@ -103,6 +105,11 @@ class Comparison:
     def _judge(self, what: str, rankings: list[tuple[str, Ranking]], length: Ranking) -> str:
         name, best = rankings[0]
         figures = f"(Spearman {best.spearman:.2f} against {length.spearman:.2f})"
+        if best.beats_chance and best.spearman < _NEXT_TO_NOTHING:
+            return (
+                f"{name} ranks {what} barely better than chance (Spearman {best.spearman:.2f}): it has "
+                "learnt next to nothing from these state columns."
+            )
         if best.beats_length:
             return f"{name} ranks {what} better than their length alone does {figures}."
         rival = "their length alone does" if best.beats_chance else "chance"
