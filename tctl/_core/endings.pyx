@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdlib cimport calloc, free
 
-from .mdp cimport CONVERGED, OUT_OF_MEMORY, end_chance, successor_at
+from .mdp cimport CONVERGED, OUT_OF_MEMORY, end_chance, row_end, successor_at
 
 
 cdef struct Backwards:
@@ -45,7 +45,7 @@ cdef void reverse(const Mdp* mdp, Backwards* graph) noexcept nogil:
     """A counting sort of the possible transitions by successor."""
     cdef i64 n = mdp.n_states, state, pair, entry, target
     for pair in range(mdp.first_pair[n]):
-        for entry in range(mdp.first_successor[pair], mdp.first_successor[pair + 1]):
+        for entry in range(mdp.first_successor[pair], row_end(mdp, pair)):
             if mdp.probability[entry] > 0 and mdp.reward[pair] > -INFINITY:
                 graph.first[successor_at(mdp, pair, entry) + 2] += 1
     for state in range(n):
@@ -53,7 +53,7 @@ cdef void reverse(const Mdp* mdp, Backwards* graph) noexcept nogil:
     for state in range(n):
         for pair in range(mdp.first_pair[state], mdp.first_pair[state + 1]):
             graph.owner[pair] = state
-            for entry in range(mdp.first_successor[pair], mdp.first_successor[pair + 1]):
+            for entry in range(mdp.first_successor[pair], row_end(mdp, pair)):
                 if mdp.probability[entry] > 0 and mdp.reward[pair] > -INFINITY:
                     target = successor_at(mdp, pair, entry)
                     graph.source[graph.first[target + 1]] = pair
@@ -94,7 +94,7 @@ cdef void find_resting(const Mdp* mdp, Backwards* graph, i64* resting) noexcept 
 
 
 cdef inline bint may_end(const Mdp* mdp, i64 pair) noexcept nogil:
-    cdef i64 first = mdp.first_successor[pair], end = mdp.first_successor[pair + 1], entry
+    cdef i64 first = mdp.first_successor[pair], end = row_end(mdp, pair), entry
     cdef double total = 0
     for entry in range(first, end):
         total += mdp.probability[entry]
@@ -129,7 +129,7 @@ cdef i64 nearest_pair(const Mdp* mdp, const i64* distance, i64 state) noexcept n
     cdef bint closer
     for pair in range(mdp.first_pair[state], mdp.first_pair[state + 1]):
         closer, mean = distance[state] == 1 and may_end(mdp, pair), 0
-        for entry in range(mdp.first_successor[pair], mdp.first_successor[pair + 1]):
+        for entry in range(mdp.first_successor[pair], row_end(mdp, pair)):
             ahead = distance[successor_at(mdp, pair, entry)]
             closer |= mdp.probability[entry] > 0 and 0 <= ahead < distance[state]
             mean += mdp.probability[entry] * ahead

@@ -1,4 +1,10 @@
-from .types cimport i32, i64
+from .types cimport i32, i64, u64
+
+
+cdef extern from "dense.h" nogil:
+    enum: VECTOR_SIZE
+    double dense_dot(const double* weight, i64 count, const double* values) noexcept
+    double dense_sum(const double* weight, i64 count, u64* signs) noexcept
 
 
 # A finite MDP with a ragged set of actions. A "pair" is one action of one state.
@@ -6,7 +12,7 @@ cdef struct Mdp:
     i64 n_states
     const i64* first_pair  # state s owns pairs first_pair[s] to first_pair[s + 1] - 1
     const i64* first_successor  # pair p owns entries first_successor[p] to first_successor[p + 1] - 1
-    const i32* successor  # NULL for dense rows, where each pair has one entry per state
+    const i32* successor  # NULL for dense rows, which have one entry per state and may lie in any order
     const double* probability  # a pair's may sum to less than 1: the rest ends the episode
     const double* reward  # per pair; -inf marks one that is unavailable
     double gamma
@@ -17,6 +23,10 @@ cdef enum Status:
     HIT_MAX_ITER
     UNBOUNDED
     OUT_OF_MEMORY
+
+
+cdef inline i64 row_end(const Mdp* mdp, i64 pair) noexcept nogil:
+    return mdp.first_successor[pair + 1] if mdp.successor else mdp.first_successor[pair] + mdp.n_states
 
 
 cdef inline i64 successor_at(const Mdp* mdp, i64 pair, i64 entry) noexcept nogil:
@@ -42,28 +52,14 @@ cdef inline double sparse_dot(
     return total
 
 
-cdef inline double dense_dot(const double* weight, i64 count, const double* values) noexcept nogil:
-    cdef double[8] lanes = [0, 0, 0, 0, 0, 0, 0, 0]
-    cdef double total = 0
-    cdef i64 block, i
-    for block in range(count // 8):
-        for i in range(8):
-            lanes[i] += weight[8 * block + i] * values[8 * block + i]
-    for i in range(count - count % 8, count):
-        total += weight[i] * values[i]
-    for i in range(8):
-        total += lanes[i]
-    return total
-
-
 # The pair's reward plus the discounted expectation of `values` at its successor.
 cdef inline double pair_value(const Mdp* mdp, i64 pair, const double* values) noexcept nogil:
-    cdef i64 first = mdp.first_successor[pair], count = mdp.first_successor[pair + 1] - first
+    cdef i64 first = mdp.first_successor[pair]
     if mdp.successor:
         return mdp.reward[pair] + mdp.gamma * sparse_dot(
-            mdp.probability + first, mdp.successor + first, count, values
+            mdp.probability + first, mdp.successor + first, mdp.first_successor[pair + 1] - first, values
         )
-    return mdp.reward[pair] + mdp.gamma * dense_dot(mdp.probability + first, count, values)
+    return mdp.reward[pair] + mdp.gamma * dense_dot(mdp.probability + first, mdp.n_states, values)
 
 
 # The maximum norm, which is NaN if any value is.

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX
 from libc.stdlib cimport calloc, free
@@ -9,10 +10,13 @@ from libc.string cimport memcpy
 
 from .bellman cimport iterate_policy, start_policy
 from .endings cimport find_endings
-from .mdp cimport CONVERGED, OUT_OF_MEMORY, Mdp, Status, largest_size
+from .mdp cimport CONVERGED, OUT_OF_MEMORY, VECTOR_SIZE, Mdp, Status, dense_sum, largest_size, row_end
 from .policy_values cimport evaluate_policy
+from .q_learning cimport BitGenerator, learn
 from .sweeps cimport Change, PolicyRows, Slot, back_up, back_up_in_place, follow_policy
 from .types cimport i32, i64, u32, u64
+
+DENSE_LANES = 4 * VECTOR_SIZE
 
 cdef enum:
     # Below this many entries the policy's rows stay in cache where they are, and need no packed copy.
@@ -61,6 +65,7 @@ cdef inline bint any_outside(const i32* successor, i64 count, i64 n_states) noex
 cdef class Planner:
     """Pair p = state * n_actions + action has row p of a CSR matrix, or of a dense one if `indices` is None.
 
+    With `by_action`, a dense matrix has that pair in row action * n_states + state instead.
     Every state must pass `check` before any other call. Calls that take a range of states may run in
     several threads at once, on ranges that do not overlap.
     """
@@ -80,9 +85,9 @@ cdef class Planner:
 
     def __cinit__(
         self, const i64[::1] indptr, const i32[::1] indices, const double[::1] data not None,
-        const double[:, ::1] rewards not None, double gamma,
+        const double[:, ::1] rewards not None, double gamma, bint by_action=False,
     ):
-        cdef i64 n = rewards.shape[0], n_pairs = n * rewards.shape[1], i
+        cdef i64 n = rewards.shape[0], n_pairs = n * rewards.shape[1], i, action, pair
         cdef bint dense = indices is None
         self.n_actions, self.n_entries = rewards.shape[1], data.shape[0]
         if n_pairs == 0 or n > INT32_MAX - 4 or not (
@@ -92,14 +97,16 @@ cdef class Planner:
             raise ValueError("the arrays' lengths do not describe an MDP")
         self.inputs = indptr, indices, data, rewards
         self.q_view = self.q = np.empty(n_pairs)
-        self.store = <i64*>calloc(6 * n + 1 + dense * (n_pairs + 1), 8)
+        cdef i64 padded = (n + 7) & ~7
+        self.store = <i64*>calloc(3 * n + 3 * padded + 9 + dense * (n_pairs + 1), 8)
         if not self.store:
             raise MemoryError
         self.pairs = self.store + n + 1
         self.resting = self.pairs + n
-        self.current = <double*>(self.resting + n)
-        self.upcoming = self.current + n
-        self.backed_up = self.upcoming + n
+        # Dense rows are swept faster against values that start on a cache line.
+        self.current = <double*>((<size_t>(self.resting + n) + 63) & ~<size_t>63)
+        self.upcoming = self.current + padded
+        self.backed_up = self.upcoming + padded
         for i in range(n):
             self.store[i + 1] = (i + 1) * self.n_actions
             self.pairs[i] = self.resting[i] = -1
@@ -111,8 +118,11 @@ cdef class Planner:
             self.mdp.probability = &data[0]
             self.mdp.successor = NULL if dense else <i32*>&indices[0]
         if dense:
-            for i in range(n_pairs + 1):
-                dense_rows[i] = i * n
+            for i in range(n):
+                for action in range(self.n_actions):
+                    pair = i * self.n_actions + action
+                    dense_rows[pair] = n * (action * n + i if by_action else pair)
+            dense_rows[n_pairs] = self.n_entries
         else:
             self.mdp.first_successor = &indptr[0]
 
@@ -136,6 +146,7 @@ cdef class Planner:
         cdef i64 state, pair, first, count, longest = 0
         cdef double least = INFINITY, greatest = 0, drift = 0, total
         cdef bint valid = True, can_act
+        cdef u64 signs
         cdef Mdp mdp = self.mdp
         self.require_states(start, stop)
         with nogil:
@@ -143,11 +154,16 @@ cdef class Planner:
                 can_act = False
                 for pair in range(mdp.first_pair[state], mdp.first_pair[state + 1]):
                     first = mdp.first_successor[pair]
-                    if not 0 <= first <= mdp.first_successor[pair + 1] <= self.n_entries:
+                    if not 0 <= first <= row_end(&mdp, pair) <= self.n_entries:
                         valid = False
                         break
-                    count = mdp.first_successor[pair + 1] - first
-                    total = row_sum(mdp.probability + first, count)
+                    count = row_end(&mdp, pair) - first
+                    if mdp.successor:
+                        total = row_sum(mdp.probability + first, count)
+                    else:
+                        signs = 0
+                        total = dense_sum(mdp.probability + first, count, &signs)
+                        valid &= not (signs >> 63 and any_negative(mdp.probability + first, count))
                     valid &= (total < INFINITY) & (mdp.reward[pair] < INFINITY)
                     if mdp.reward[pair] > -INFINITY:
                         can_act = True
@@ -158,10 +174,10 @@ cdef class Planner:
                 if not valid:
                     break
                 least = least if can_act else 0
-                first = mdp.first_successor[mdp.first_pair[state]]
-                count = mdp.first_successor[mdp.first_pair[state + 1]] - first
-                valid &= not any_negative(mdp.probability + first, count)
                 if mdp.successor:
+                    first = mdp.first_successor[mdp.first_pair[state]]
+                    count = mdp.first_successor[mdp.first_pair[state + 1]] - first
+                    valid &= not any_negative(mdp.probability + first, count)
                     valid &= not any_outside(mdp.successor + first, count, mdp.n_states)
         if not valid:
             return None
@@ -176,10 +192,27 @@ cdef class Planner:
             start_policy(&self.mdp, self.pairs)
             for state in range(self.mdp.n_states):
                 self.current[state] = self.mdp.reward[self.pairs[state]] if self.pairs[state] >= 0 else 0
-        if self.mdp.successor and self.n_entries >= MANY_ENTRIES:
-            self.reserve_rows()
+        self.reserve_rows()
+
+    def start_from(self, const double[::1] values not None, const i64[::1] actions=None):
+        """Start from given values, and from given actions or else those of highest reward."""
+        cdef i64 n = self.mdp.n_states, state
+        self.require_checked()
+        if values.shape[0] != n or (actions is not None and actions.shape[0] != n):
+            raise ValueError("there must be one value and one action per state")
+        for state in range(n):
+            self.pairs[state] = -1
+            if actions is not None and 0 <= actions[state] < self.n_actions:
+                self.pairs[state] = state * self.n_actions + actions[state]
+            self.current[state], self.backed_up[state] = values[state], 0
+        start_policy(&self.mdp, self.pairs)
+        # The rewards are a backup of zeros, from which the first real backup can tell what to skip.
+        memcpy(&self.q_view[0], self.mdp.reward, n * self.n_actions * sizeof(double))
+        self.reserve_rows()
 
     cdef void reserve_rows(self) except *:
+        if self.rows.slots or not self.mdp.successor or self.n_entries < MANY_ENTRIES:
+            return
         cdef i64 n = self.mdp.n_states, state, pair, longest, room = 0
         cdef const i64* first = self.mdp.first_successor
         cdef i64[::1] slots = np.empty(n * sizeof(Slot) // 8, np.int64)
@@ -228,6 +261,22 @@ cdef class Planner:
                 self.upcoming,
             )
         return change.low, change.high, change.n_switched
+
+    def prefer_first(self, double share, double margin):
+        """Give each state its first action whose `q` is within both `share` and `margin` of the best."""
+        cdef const double* q = &self.q_view[0]
+        cdef i64 state, pair, first, chosen
+        cdef double bar
+        for state in range(self.mdp.n_states):
+            chosen = self.pairs[state]
+            if chosen >= 0:
+                first, bar = state * self.n_actions, q[chosen]
+                for pair in range(first, first + self.n_actions):
+                    bar = max(bar, q[pair])
+                bar -= min(share * abs(bar), margin)
+                for pair in range(first + self.n_actions - 1, first - 1, -1):
+                    chosen = pair if q[pair] >= bar else chosen
+                self.pairs[state] = chosen
 
     def advance(self):
         """Make the upcoming values the current ones."""
@@ -284,6 +333,25 @@ cdef class Planner:
         with nogil:
             status = evaluate_policy(&counting, self.pairs, 0, &steps[0])
         return largest_size(&steps[0], self.mdp.n_states) if succeeded(status) else INFINITY
+
+    def learn(
+        self, bit_generator, const double[::1] entry_rewards, i64 first, i64 state, double[::1] q not None,
+        double[::1] updates not None,
+    ):
+        """A step of Q-learning per entry of `updates`, from step `first`. Returns the state reached."""
+        cdef BitGenerator* random = <BitGenerator*>PyCapsule_GetPointer(bit_generator.capsule, "BitGenerator")
+        cdef const double* rewards = NULL
+        self.require_checked()
+        self.require_states(state, state + 1)
+        if q.shape[0] != self.q_view.shape[0] or not updates.shape[0] or first < 1:
+            raise ValueError("there must be a value per pair, and at least one step")
+        if entry_rewards is not None and self.n_entries:
+            if entry_rewards.shape[0] != self.n_entries:
+                raise ValueError("there must be a reward per entry")
+            rewards = &entry_rewards[0]
+        with bit_generator.lock, nogil:
+            state = learn(&self.mdp, rewards, random, first, updates.shape[0], state, &q[0], &updates[0])
+        return state
 
     def values(self):
         values = np.empty(self.mdp.n_states)

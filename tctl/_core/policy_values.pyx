@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, NAN
 from libc.stdlib cimport free, malloc
 
 from .chains cimport Chain, solve_chain
-from .mdp cimport CONVERGED, OUT_OF_MEMORY, UNBOUNDED, end_chance, largest_size, successor_at
+from .mdp cimport CONVERGED, OUT_OF_MEMORY, UNBOUNDED, end_chance, largest_size, row_end, successor_at
 from .types cimport i32
 
 # Marks in `Search.mark`. A positive mark is a place on the stack, and 0 a state not yet reached.
@@ -36,7 +36,7 @@ cdef Status evaluate_policy(const Mdp* mdp, const i64* policy, double slack, dou
     cdef i64 n = mdp.n_states, n_entries = 0, state
     for state in range(n):
         if policy[state] >= 0:
-            n_entries += mdp.first_successor[policy[state] + 1] - mdp.first_successor[policy[state]]
+            n_entries += row_end(mdp, policy[state]) - mdp.first_successor[policy[state]]
 
     cdef Search search
     search.path = <Visit*>malloc(n * (sizeof(Visit) + 4 * 8 + 2 * 4) + 8 + n_entries * (8 + 4))
@@ -77,7 +77,7 @@ cdef Status solve_from(Search* search, i64 state) noexcept nogil:
     search.stack[0], mark[state] = state, 1
     while True:
         pair = search.policy[state]
-        end = mdp.first_successor[pair + 1]
+        end = row_end(mdp, pair)
         while entry < end:
             if mdp.probability[entry] != 0:
                 target = successor_at(mdp, pair, entry)
@@ -125,7 +125,7 @@ cdef Status solve_component(Search* search, i32* members) noexcept nogil:
         pair = search.policy[state]
         total = inside = outside = 0
         constant = mdp.reward[pair]
-        for entry in range(mdp.first_successor[pair], mdp.first_successor[pair + 1]):
+        for entry in range(mdp.first_successor[pair], row_end(mdp, pair)):
             total += mdp.probability[entry]
             weight = mdp.gamma * mdp.probability[entry]
             target = successor_at(mdp, pair, entry)
@@ -142,7 +142,7 @@ cdef Status solve_component(Search* search, i32* members) noexcept nogil:
             inside += weight
             filled += 1
         if mdp.gamma == 1:
-            leak = outside + end_chance(total, mdp.first_successor[pair + 1] - mdp.first_successor[pair])
+            leak = outside + end_chance(total, row_end(mdp, pair) - mdp.first_successor[pair])
         else:
             leak = outside + (1 - mdp.gamma) + mdp.gamma * (1 - total)
         ends |= leak > 0

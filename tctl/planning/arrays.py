@@ -6,9 +6,10 @@ from functools import partial
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from tctl._core.planner import Planner
+from tctl._core.planner import DENSE_LANES, Planner
+from tctl._core.stacking import compress
 from tctl._parallel import pieces, run
 from tctl._types import Codes, Floats, Offsets
 from tctl.errors import InputError
@@ -38,6 +39,9 @@ class CheckedMdp:
     n_states: int
     n_actions: int
     n_entries: int  # as a measure of work, so a dense one counts for less
+    least_sum: float
+    greatest_sum: float
+    drift: float  # the furthest from 1 that a row counted as summing to 1 is
     # The least and greatest share of a value that one step passes on: γ times a row's sum.
     least_discount: float
     greatest_discount: float
@@ -64,56 +68,61 @@ def over_states(
 
 
 def checked_mdp(P: Any, R: Any, gamma: float, *, episodic: bool, n_threads: int | None) -> CheckedMdp:
-    rewards = _floats(_numbers("R", R))
+    rewards = as_floats(real_array("R", R))
     if rewards.ndim != 2 or not rewards.size:
         raise InputError(
             f"R must have shape (states, actions), with at least one of each, not {rewards.shape}."
         )
     sparse = hasattr(P, "tocsr")
-    P = P if sparse else _numbers("P", P)
+    P = P if sparse else real_array("P", P)
     if P.shape != (rewards.size, len(rewards)):
         raise InputError(
             f"R has shape {rewards.shape}, so P must have shape {(rewards.size, len(rewards))}, not "
             f"{P.shape}. Row s * {rewards.shape[1]} + a holds the successors of action a in state s: "
             "reshape an array indexed [state, action, successor] with P.reshape(-1, P.shape[-1])."
         )
-    rows = _sparse_rows(P) if sparse else _dense_rows(P)
-    slop = ROW_SLOP.get(P.dtype.itemsize, DOUBLE_SLOP) if P.dtype.kind == "f" else DOUBLE_SLOP
-    return _checked(rows, rewards, gamma, slop, episodic, n_threads)
+    rows = sparse_rows(P) if sparse else dense_rows(as_floats(P)[None])
+    slop = row_slop(P.dtype)
+    mdp = measured(rows, rewards, gamma, slop, n_threads)
+    if mdp is None:
+        _explain_entries(rows, rewards)
+    if mdp.greatest_sum > 1 + slop or (mdp.least_sum < 1 - slop and not episodic):
+        _explain_sums(rows, rewards, slop, episodic)
+    if mdp.drift > 2 * mdp.rounding and gamma * (1 + slop) >= 1:
+        # With no discount to outweigh it, a sum's slight error would create or destroy value on every loop.
+        sums = _row_sums(rows, rewards)
+        lengths = len(rewards) if rows.indptr is None else np.diff(rows.indptr)
+        data = rows.data / np.repeat(np.where(abs(sums - 1) <= slop, sums, 1), lengths)
+        return measured(rows._replace(data=data), rewards, gamma, slop, n_threads) or mdp
+    return mdp
 
 
-def _checked(
-    rows: Rows,
-    rewards: Floats,
-    gamma: float,
-    slop: float,
-    episodic: bool,
-    n_threads: int | None,
-    normalised: bool = False,
-) -> CheckedMdp:
+def row_slop(dtype: np.dtype[Any]) -> float:
+    return ROW_SLOP.get(dtype.itemsize, DOUBLE_SLOP) if dtype.kind == "f" else DOUBLE_SLOP
+
+
+def measured(
+    rows: Rows, rewards: Floats, gamma: float, slop: float, n_threads: int | None, by_action: bool = False
+) -> CheckedMdp | None:
+    """The MDP, whatever its rows sum to, or None if an index, a probability or a reward is invalid."""
     n_states, n_actions = rewards.shape
-    planner = Planner(*rows, rewards, gamma)
+    planner = Planner(*rows, rewards, gamma, by_action)
     n_entries = len(rows.data) // (4 if rows.indices is None else 1)
     found = over_states(planner.check, _merge_checks, n_states, n_entries, n_threads)(slop)
     if found is None:
-        _explain_entries(rows, rewards)
+        return None
     least, greatest, drift, longest = found
-    if greatest > 1 + slop or (least < 1 - slop and not episodic):
-        _explain_sums(rows, rewards, slop, episodic)
-
-    # A row's terms are added in 4 lanes if it is sparse and 8 if dense, and a few more operations follow.
-    rounding = (5 + min(longest, longest // 8 + 16 if rows.indices is None else longest // 4 + 5)) * ROUNDOFF
-    if not normalised and drift > 2 * rounding and gamma * (1 + slop) >= 1:
-        # With no discount to outweigh it, a sum's slight error would create or destroy value on every loop.
-        sums = _row_sums(rows, rewards)
-        lengths = n_states if rows.indptr is None else np.diff(rows.indptr)
-        data = rows.data / np.repeat(np.where(abs(sums - 1) <= slop, sums, 1), lengths)
-        return _checked(rows._replace(data=data), rewards, gamma, slop, episodic, n_threads, normalised=True)
+    # A row's terms are added in several lanes, and a few more operations follow.
+    depth = longest // DENSE_LANES + 12 if rows.indices is None else longest // 4 + 5
+    rounding = (5 + min(longest, depth)) * ROUNDOFF
     return CheckedMdp(
         planner,
         n_states,
         n_actions,
         n_entries,
+        least,
+        greatest,
+        drift,
         gamma * least * (1 - 2 * rounding),
         gamma * (greatest if greatest < 1 - slop else max(greatest, 1)) * (1 + 2 * rounding),
         rounding,
@@ -127,7 +136,7 @@ def _merge_checks(found: list[RowSums | None]) -> RowSums | None:
     return min(least), max(greatest), max(drift), max(longest)
 
 
-def _numbers(name: str, value: Any) -> NDArray[Any]:
+def real_array(name: str, value: Any) -> NDArray[Any]:
     try:
         if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
             raise ValueError("it has masked entries")
@@ -141,26 +150,27 @@ def _numbers(name: str, value: Any) -> NDArray[Any]:
     return array
 
 
-def _plain(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
-    array = np.asarray(array, dtype, order="C")
-    return array if array.flags.aligned else array.copy()
+def _plain(array: ArrayLike, dtype: type[np.generic]) -> NDArray[Any]:
+    plain = np.asarray(array, dtype, order="C")
+    return plain if plain.flags.aligned else plain.copy()
 
 
-def _floats(array: NDArray[Any]) -> Floats:
+def as_floats(array: ArrayLike) -> Floats:
     return _plain(array, np.float64)
 
 
-def _dense_rows(P: NDArray[Any]) -> Rows:
-    data = _floats(P).ravel()
-    # Mostly empty rows are quicker to sweep in sparse form. A sample of them is enough to tell.
-    if P.size < 1 << 14 or 8 * np.count_nonzero(sample := P[:: len(P) // 16 + 1]) > sample.size:
-        return Rows(None, None, data)
-    places = np.flatnonzero(data != 0)
-    indptr = np.searchsorted(places, np.arange(len(P) + 1) * P.shape[1])
-    return Rows(indptr, (places % P.shape[1]).astype(np.int32), data[places])
+def dense_rows(parts: Floats) -> Rows:
+    """A stack of matrices as it lies or, if mostly zeros, in sparse form with their rows interleaved."""
+    if parts.size >= 1 << 14:
+        rows = parts.reshape(-1, parts.shape[2])
+        sample = rows[:: len(rows) // 16 | 1]
+        share = np.count_nonzero(sample != 0) / sample.size
+        if share <= 1 / 8 and (found := compress(parts, int(parts.size * (2 * share + 1 / 32)))):
+            return Rows(*found)
+    return Rows(None, None, parts.ravel())
 
 
-def _sparse_rows(P: Any) -> Rows:
+def sparse_rows(P: Any) -> Rows:
     try:
         if P.format in ("csc", "bsr", "coo", "dia"):
             # SciPy's conversions trust the indices. Making a copy checks most of them.
@@ -172,7 +182,7 @@ def _sparse_rows(P: Any) -> Rows:
         P = P.tocsr()
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(f"P is a damaged sparse matrix ({error}). Build it again.") from None
-    indptr, indices, data = np.asarray(P.indptr), np.asarray(P.indices), _numbers("P", P.data)
+    indptr, indices, data = np.asarray(P.indptr), np.asarray(P.indices), real_array("P", P.data)
     if not (
         indptr.dtype.kind in "iu"
         and indices.dtype.kind in "iu"
@@ -187,7 +197,7 @@ def _sparse_rows(P: Any) -> Rows:
     indices = indices[:end]
     if indices.itemsize > 4 and not 0 <= np.bitwise_or.reduce(indices) < 2**31:
         indices = indices.astype(np.int64).clip(-1, P.shape[1])  # narrowing must not wrap them into range
-    return Rows(_plain(indptr, np.int64), _plain(indices, np.int32), _floats(data[:end]))
+    return Rows(_plain(indptr, np.int64), _plain(indices, np.int32), as_floats(data[:end]))
 
 
 def _row_starts(rows: Rows, rewards: Floats) -> Offsets:

@@ -22,7 +22,8 @@ from numpy.typing import ArrayLike
 
 from tctl._types import Floats, Offsets
 from tctl.errors import InputError, TctlWarning, finite_number, whole_number
-from tctl.planning.arrays import CheckedMdp, checked_mdp, over_states
+from tctl.planning.arrays import CheckedMdp, checked_mdp
+from tctl.planning.sweeper import Sweeper
 
 # Up to here, solving a policy's equations costs less than a few sweeps steered from Python.
 FEW_STATES = 48
@@ -34,9 +35,6 @@ MOST_QUICK_ITERATIONS = 12
 EVALUATION_SHARE = 0.1
 # Actions whose values differ by less than this share of the largest value are tied.
 TIE_SHARE = 1e-13
-
-# A sweep's least and greatest change of a value, and its number of switches of action.
-Change = tuple[float, float, int]
 
 
 @dataclass(eq=False, slots=True)
@@ -114,16 +112,12 @@ def solve(
     return Solution(planner.values(), q, planner.policy(), error_bound, search.n_iter, error_bound <= tol)
 
 
-class _Search:
-    """Steers the kernels one sweep at a time, so that Ctrl-C is heard between sweeps."""
+class _Search(Sweeper):
+    """Chooses the sweeps that solve an MDP, and decides when to stop."""
 
     def __init__(self, mdp: CheckedMdp, tol: float, max_iter: int, n_threads: int | None) -> None:
-        self.mdp, self.planner = mdp, mdp.planner
+        super().__init__(mdp, n_threads)
         self.tol, self.max_iter, self.n_iter = tol, max_iter, 0
-        self.back_up = over_states(mdp.planner.back_up, _merge, mdp.n_states, mdp.n_entries, n_threads)
-        self.step = over_states(
-            mdp.planner.follow, _merge, mdp.n_states, mdp.n_entries // mdp.n_actions, n_threads
-        )
 
     def discounted(self) -> float:
         """Solve a model whose every step discounts, and return the error bound."""
@@ -207,30 +201,6 @@ class _Search:
             return inf
         return (max(high, -low) + mdp.rounding * scale) * (planner.longest_episode() + 1)
 
-    def extrapolate(self, low: float, high: float) -> tuple[float, float]:
-        """After a sweep: what to add to every value, and how far from its limit that leaves any of them."""
-        least, greatest = self.mdp.least_discount, self.mdp.greatest_discount
-        near, far = least / (1 - least), greatest / (1 - greatest)
-        below, above = low * (near if low > 0 else far), high * (far if high > 0 else near)
-        if near < 0.9 * far:
-            # Episodes end at different rates, so the states do not share their error.
-            return 0.0, max(above, -below)
-        return (above + below) / 2, (above - below) / 2
-
-    def follow(self, wanted: float, most_steps: int) -> float:
-        """Step the policy until its values' error, which is returned, is at most `wanted`."""
-        step, advance = self.step, self.planner.advance
-        for _ in range(most_steps // 2):
-            step()
-            advance()
-            low, high, _ = step()
-            advance()
-            shift, error = self.extrapolate(low, high)
-            if error <= wanted:
-                break
-        self.planner.shift(shift)
-        return error
-
     def improve(self, margin: float) -> None:
         """Carry the last backup's gains along the states both ways, which saves many evaluations."""
         self.planner.back_up_in_place(True, margin)
@@ -243,11 +213,6 @@ class _Search:
         for state in np.flatnonzero(~np.isfinite(self.planner.values()))[:1]:
             _unbounded(state)
         return False
-
-
-def _merge(changes: list[Change]) -> Change:
-    lows, highs, switches = zip(*changes, strict=True)
-    return min(lows), max(highs), sum(switches)
 
 
 def _unbounded(state: int) -> NoReturn:

@@ -1,0 +1,142 @@
+"""The toolbox's arrays, indexed [action][state, successor], in the form that the kernels sweep."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+import scipy.sparse
+
+from tctl._core.stacking import interleave, row_dots
+from tctl._types import Codes, Floats, Offsets
+from tctl.mdptoolbox import _matrices
+from tctl.mdptoolbox._matrices import is_sparse, unstacked
+from tctl.mdptoolbox.error import InvalidError
+from tctl.planning.arrays import CheckedMdp, Rows, as_floats, dense_rows, measured, row_slop, sparse_rows
+
+
+class Model:
+    """Dense transitions are used where they lie. Sparse or mostly zero ones are copied, state by state.
+
+    Attributes:
+        matrices: The transition matrix of each action.
+        rows: All transitions. Dense rows are in order of action, sparse ones in order of state.
+        rewards: The expected rewards, shape (S, A).
+        entry_rewards: The reward of each entry of `rows`, if the rewards depend on the successor.
+    """
+
+    def __init__(self, transitions: Any, reward: Any, *, skip_check: bool) -> None:
+        P, R = unstacked("P", transitions), unstacked("R", reward)
+        if not isinstance(P, list) and (P.ndim != 3 or not len(P)):
+            raise InvalidError(f"P must have shape (A, S, S), or list A matrices, not shape {P.shape}.")
+        self.matrices, self.skip_check = tuple(P), skip_check
+        self.n_actions, self.n_states = len(P), P[0].shape[0]
+        for action, matrix in enumerate(self.matrices):
+            if matrix.shape != (self.n_states, self.n_states) or not self.n_states:
+                _matrices.require_square(f"P[{action}]", matrix)
+                raise InvalidError(
+                    f"P[{action}] has {matrix.shape[0]} states. Give all actions the same number, at least 1."
+                )
+        self.slop = max(map(row_slop, {matrix.dtype for matrix in self.matrices}))
+
+        if any(map(is_sparse, self.matrices)):
+            indptr, indices, data = interleave([_csr_rows(matrix) for matrix in self.matrices])
+            if indices.view(np.uint32).max(initial=0) >= self.n_states:
+                raise InvalidError(f"P has a column index outside 0 to {self.n_states - 1}. Build it again.")
+            self.rows = Rows(indptr, indices, data)
+        else:
+            self.rows = dense_rows(as_floats(P))
+        self.entry_rewards: Floats | None = None
+        if isinstance(R, list) or R.ndim == 3:
+            self.rewards = self._expected(R)
+        else:
+            self.rewards = self._per_pair(R.toarray() if is_sparse(R) else R)
+
+    def _per_pair(self, R: Any) -> Floats:
+        shape = self.n_states, self.n_actions
+        if R.shape == shape[:1]:
+            R = R.repeat(self.n_actions).reshape(shape)
+        if R.shape != shape:
+            self._wrong_reward_shape(f"shape {R.shape}")
+        return np.array(R, np.float64, order="C")
+
+    def _expected(self, R: Any) -> Floats:
+        if len(R) != self.n_actions or {matrix.shape for matrix in R} != {self.matrices[0].shape}:
+            self._wrong_reward_shape(f"{len(R)} matrices of shapes {sorted({matrix.shape for matrix in R})}")
+        indptr, indices, data = self.rows
+        if indptr is None or indices is None:
+            stack = [each.toarray() if is_sparse(each) else each for each in R] if isinstance(R, list) else R
+            paid = as_floats(stack)
+            self.entry_rewards = paid.ravel()
+            with np.errstate(all="ignore"):
+                return as_floats(np.vecdot(data.reshape(paid.shape), paid).T)
+        self.entry_rewards = _entries_at(R, indptr, indices)
+        return row_dots(indptr, data, self.entry_rewards).reshape(self.n_states, self.n_actions)
+
+    def _wrong_reward_shape(self, found: str) -> NoReturn:
+        S, A = self.n_states, self.n_actions
+        raise InvalidError(f"To go with P, R must have shape {(S,)}, {S, A} or {A, S, S}, not {found}.")
+
+    def checked(self, discount: float) -> CheckedMdp:
+        mdp = measured(self.rows, self.rewards, discount, self.slop, None, by_action=True)
+        if mdp is None or not 1 - self.slop <= mdp.least_sum <= mdp.greatest_sum <= 1 + self.slop:
+            self._explain(check_sums=not self.skip_check)
+        if mdp is None:
+            self._explain(check_sums=True)
+            raise InvalidError("P holds an entry that is not a probability.")
+        return mdp
+
+    def _explain(self, check_sums: bool) -> None:
+        for action, matrix in enumerate(self.matrices):
+            if check_sums:
+                _matrices.require_stochastic(f"P[{action}]", matrix)
+            _matrices.require_non_negative(f"P[{action}]", matrix)
+        for state, action in np.argwhere(~(self.rewards < np.inf))[:1]:
+            raise InvalidError(
+                f"The reward of action {action} in state {state} is {self.rewards[state, action]}. Make it "
+                "finite, or mark an unavailable action with -inf in rewards of shape (S, A)."
+            )
+        for state in np.flatnonzero(self.rewards.max(axis=1) == -np.inf)[:1]:
+            raise InvalidError(f"Every reward in state {state} is -inf. Give it an available action.")
+
+    def by_state(self) -> Any:
+        """The transitions as `tctl.solve` takes them."""
+        indptr, indices, data = self.rows
+        if indptr is None or indices is None:
+            return data.reshape(self.n_actions, self.n_states, -1).swapaxes(0, 1).reshape(-1, self.n_states)
+        return scipy.sparse.csr_array((data, indices, indptr), shape=(self.rewards.size, self.n_states))
+
+    def common_mass(self) -> float:
+        """The probability that all rows share: the sum over successors of their least probability."""
+        if self.rows.indices is None:
+            rows = self.rows.data.reshape(-1, self.n_states)
+            # A few rows are usually enough to show that every column holds a zero.
+            return float(rows[:: len(rows) // 64 + 1].min(axis=0).any() and rows.min(axis=0).sum())
+        always = np.flatnonzero(np.bincount(self.rows.indices) >= self.rewards.size)
+        return float(self.by_state()[:, always].toarray().min(axis=0).sum()) if len(always) else 0.0
+
+
+def _csr_rows(matrix: Any) -> Rows:
+    return sparse_rows(matrix if is_sparse(matrix) else scipy.sparse.csr_array(as_floats(matrix)))
+
+
+def _entries_at(R: Any, indptr: Offsets, indices: Codes) -> Floats:
+    """The entries of one matrix per action, in the places of the sparse transitions."""
+    if any(map(is_sparse, R)):
+        starts, columns, stored = interleave([_csr_rows(matrix) for matrix in R])
+        n_states = R[0].shape[0]
+        if columns.view(np.uint32).max(initial=0) >= n_states:
+            raise InvalidError(f"R has a column index outside 0 to {n_states - 1}. Build it again.")
+        joined = scipy.sparse.csr_array((stored, columns, starts), shape=(len(starts) - 1, n_states))
+        if (
+            np.array_equal(starts, indptr)
+            and np.array_equal(columns, indices)
+            and joined.has_canonical_format
+        ):
+            return stored
+    else:
+        stored = as_floats(R)
+    if np.isnan(stored.min(initial=0)):
+        raise InvalidError("R holds a NaN. Make every reward finite, even that of an impossible transition.")
+    pairs = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+    if stored.ndim == 3:
+        return stored[pairs % len(R), pairs // len(R), indices]
+    return as_floats(joined[pairs, indices]) if len(pairs) else np.empty(0)

@@ -1,0 +1,374 @@
+"""Textbook solvers for a finite MDP (Puterman 1994), with pymdptoolbox's interface and stopping rules.
+
+Each takes `transitions` of shape (A, S, S), or as A dense or sparse matrices, and `reward` of shape (S,),
+(S, A) or (A, S, S). `run` then sets `policy`, `V` and `time`. The span of a change in the values is its
+greatest entry minus its least. Methods that stop on a span return their last iterate as `V`, which can be far
+from the policy's value; `tctl.solve` gives exact values.
+"""
+
+import math
+import time
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from tctl._types import Floats, Offsets
+from tctl.errors import TctlWarning
+from tctl.mdptoolbox._arguments import count, global_generator, per_state, positive, require
+from tctl.mdptoolbox._model import Model
+from tctl.mdptoolbox._steps import Steps
+from tctl.planning.solve import TIE_SHARE, solve
+
+__all__ = [
+    "MDP",
+    "FiniteHorizon",
+    "PolicyIteration",
+    "PolicyIterationModified",
+    "QLearning",
+    "RelativeValueIteration",
+    "ValueIteration",
+    "ValueIterationGS",
+]
+
+# The accuracy and the most steps of policy iteration's iterative evaluation.
+EVALUATION_EPSILON = 1e-4
+EVALUATION_STEPS = 10_000
+# With no discount, modified policy iteration might never meet its stopping rule.
+MOST_UNDISCOUNTED_ROUNDS = 100_000
+# Q-learning averages the size of its updates over windows of steps, and hears Ctrl-C between batches.
+WINDOW = 100
+BATCH = 100 * WINDOW
+
+
+class MDP:
+    """What the solvers share. `skip_check` accepts rows that do not sum to 1.
+
+    Attributes:
+        S, A: The numbers of states and actions.
+        P, R: Per action, its transition matrix and its vector of expected rewards.
+        V, policy: After `run`, a value and an action per state.
+        iter, time: The iterations and the seconds that `run` took.
+    """
+
+    def __init__(
+        self,
+        transitions: Any,
+        reward: Any,
+        discount: float | None,
+        epsilon: float | None,
+        max_iter: int | None,
+        skip_check: bool = False,
+    ) -> None:
+        self.discount = 1.0 if discount is None else positive("discount", discount, most=1)
+        if epsilon is not None:
+            self.epsilon = positive("epsilon", epsilon)
+        if max_iter is not None:
+            self.max_iter = count("max_iter", max_iter)
+        self._model = model = Model(transitions, reward, skip_check=skip_check)
+        self._prepared: tuple[float, Steps] | None = self.discount, Steps(model.checked(self.discount))
+        self.S, self.A = model.n_states, model.n_actions
+        self.P, self.R = model.matrices, tuple(model.rewards.T)
+        self.verbose = False
+        self.time: float | None = None
+        self.iter = 0
+        self.V: Any = None
+        self.policy: Any = None
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.S} states, {self.A} actions, discount {self.discount:g}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_prepared": None}
+
+    def setVerbose(self) -> None:
+        """Make `run` print a line per iteration."""
+        self.verbose = True
+
+    def setSilent(self) -> None:
+        self.verbose = False
+
+    def run(self) -> None:
+        """Solve the MDP, starting from the current `V` and `policy`."""
+        started = time.perf_counter()
+        self._solve()
+        self.time = time.perf_counter() - started
+
+    def _solve(self) -> None:
+        raise NotImplementedError("MDP is a base class. Use one of its solvers, or define run().")
+
+    def _start(self, values: Any, policy: Offsets | None = None) -> Steps:
+        if self._prepared is None or self._prepared[0] != self.discount:
+            self._prepared = self.discount, Steps(self._model.checked(positive("discount", self.discount, 1)))
+        steps = self._prepared[1]
+        steps.planner.start_from(per_state("V", values, self.S), policy)
+        return steps
+
+    def _bellmanOperator(self, V: Any = None) -> tuple[Offsets, Floats]:
+        """The greedy policy and the values after one backup. Users' subclasses build on this name."""
+        steps = self._start(self.V if V is None else V)
+        steps.bellman()
+        return steps.greedy(), steps.planner.values()
+
+    def _threshold(self, epsilon: float) -> float:
+        """A span below this makes the greedy policy epsilon-optimal."""
+        return epsilon * (1 - self.discount) / self.discount if self.discount < 1 else epsilon
+
+    def _count(self, measure: str, amount: float) -> None:
+        self.iter += 1
+        if self.verbose:
+            print(f"Iteration {self.iter}: {measure} {amount}")
+
+    def _finish(self, values: Floats, policy: Offsets, converged: bool) -> None:
+        self.V, self.policy = tuple(values.tolist()), tuple(policy.tolist())
+        if self.verbose:
+            print("Stopped: converged." if converged else "Stopped: reached the most iterations allowed.")
+
+
+class FiniteHorizon(MDP):
+    """Backward induction over `N` stages, from the final rewards `h`.
+
+    `V` has shape (S, N + 1) and `policy` shape (S, N), with a column per stage.
+    """
+
+    def __init__(
+        self, transitions: Any, reward: Any, discount: float, N: int, h: Any = None, skip_check: bool = False
+    ) -> None:
+        self.N = count("N", N)
+        super().__init__(transitions, reward, discount, None, None, skip_check)
+        del self.iter
+        self.V = np.zeros((self.S, self.N + 1))
+        self.policy = np.zeros((self.S, self.N), np.int64)
+        if h is not None:
+            self.V[:, -1] = per_state("h", h, self.S)
+
+    def _solve(self) -> None:
+        steps = self._start(self.V[:, self.N])
+        for stage in reversed(range(self.N)):
+            steps.bellman()
+            self.V[:, stage], self.policy[:, stage] = steps.planner.values(), steps.greedy()
+            if self.verbose:
+                print(f"Stage {stage}: policy {self.policy[:, stage].tolist()}")
+
+
+class PolicyIteration(MDP):
+    """Evaluate a policy, take the greedy one, and stop when that changes nothing.
+
+    `policy0` is the first policy; by default, each state's action of highest reward. `eval_type` is 0 or
+    "matrix" for exact evaluation, and 1 or "iterative" for evaluation to within 1e-4.
+    """
+
+    def __init__(
+        self,
+        transitions: Any,
+        reward: Any,
+        discount: float,
+        policy0: Any = None,
+        max_iter: int = 1000,
+        eval_type: int | str = 0,
+        skip_check: bool = False,
+    ) -> None:
+        require(
+            eval_type in (0, "matrix", 1, "iterative"),
+            f"eval_type must be 0, 'matrix', 1 or 'iterative', not {eval_type!r}.",
+        )
+        super().__init__(transitions, reward, discount, None, max_iter, skip_check)
+        self.eval_type = "matrix" if eval_type in (0, "matrix") else "iterative"
+        self.V = np.zeros(self.S)
+        self.policy = self._model.rewards.argmax(axis=1) if policy0 is None else self._actions(policy0)
+
+    def _actions(self, policy: Any) -> Offsets:
+        given = per_state("policy0", policy, self.S)
+        actions = given.clip(0, self.A - 1).astype(np.int64)
+        require((actions == given).all(), f"policy0 must hold whole numbers from 0 to {self.A - 1}.")
+        return actions
+
+    def _solve(self) -> None:
+        steps = self._start(self.V, self._actions(self.policy))
+        if self.eval_type == "matrix" and self.discount == 1 and steps.mdp.greatest_discount >= 1:
+            # These equations are singular, and a greedy policy may wait for ever. `solve` handles both.
+            found = solve(
+                self._model.by_state(), self._model.rewards, 1, episodic=True, max_iter=self.max_iter
+            )
+            self.iter += found.n_iter
+            self._finish(found.values, found.policy, found.converged)
+            return
+
+        policy, tried = steps.planner.policy(), set()
+        while True:
+            if self.eval_type == "matrix":
+                steps.evaluate()
+            else:
+                steps.planner.start_from(np.zeros(self.S), policy)
+                steps.follow_until(EVALUATION_EPSILON * (1 - self.discount) / self.discount, EVALUATION_STEPS)
+            values = steps.planner.values()
+            steps.bellman()
+            improved = steps.greedy(TIE_SHARE)
+            self._count("actions changed", int(np.count_nonzero(improved != policy)))
+            # Rounding error can lead back to any earlier policy, not only to the last one.
+            tried.add(hash(policy.tobytes()))
+            if (stable := hash(improved.tobytes()) in tried) or self.iter >= self.max_iter:
+                break
+            policy = improved
+        self._finish(values, policy, stable)
+
+
+class PolicyIterationModified(PolicyIteration):
+    """Follow each backup with up to `max_iter` steps of its policy, until the policy is `epsilon`-optimal."""
+
+    def __init__(
+        self,
+        transitions: Any,
+        reward: Any,
+        discount: float,
+        epsilon: float = 0.01,
+        max_iter: int = 10,
+        skip_check: bool = False,
+    ) -> None:
+        self.epsilon = positive("epsilon", epsilon)
+        super().__init__(transitions, reward, discount, None, max_iter, "iterative", skip_check)
+        self.thresh = self._threshold(self.epsilon)
+        if self.discount < 1:
+            # From below every policy's value, the iterates can only rise.
+            rewards = self._model.rewards
+            self.V += 1 / (1 - self.discount) * rewards[rewards > -math.inf].min()
+
+    def _solve(self) -> None:
+        steps = self._start(self.V)
+        while True:
+            low, high = steps.bellman()
+            policy = steps.greedy()
+            self._count("span", high - low)
+            # No span can fall below the rounding error of the values.
+            if converged := high - low < self.thresh or high - low <= steps.margin / 100:
+                break
+            if self.discount == 1 and self.iter >= MOST_UNDISCOUNTED_ROUNDS:
+                warnings.warn("The values do not settle. Use a discount below 1.", TctlWarning, stacklevel=3)
+                break
+            steps.follow_until(self.thresh if self.discount < 1 else 0, self.max_iter)
+        self._finish(steps.planner.values(), policy, converged)
+
+
+class QLearning(MDP):
+    """Learn `Q`, of shape (S, A), from `n_iter` simulated steps. It follows `numpy.random.seed`.
+
+    `mean_discrepancy` lists the mean size of the updates in each hundred steps.
+    """
+
+    def __init__(
+        self, transitions: Any, reward: Any, discount: float, n_iter: int = 10000, skip_check: bool = False
+    ) -> None:
+        super().__init__(transitions, reward, discount, None, count("n_iter", n_iter, 10000), skip_check)
+        del self.iter
+        self.R = reward
+        self.Q = np.zeros((self.S, self.A))
+        self.mean_discrepancy: list[float] = []
+
+    def _solve(self) -> None:
+        planner, state = self._start(0).planner, 0
+        require(np.shape(self.Q) == (self.S, self.A), f"Q must have shape {self.S, self.A}.")
+        self.Q = np.require(self.Q, np.float64, ["C", "A", "W"])
+        self.Q[self._model.rewards == -math.inf] = -math.inf
+        random, rewards = global_generator(), self._model.entry_rewards
+        for done in range(0, self.max_iter, BATCH):
+            updates = np.empty(min(BATCH, self.max_iter - done))
+            state = planner.learn(random, rewards, done + 1, state, self.Q.ravel(), updates)
+            windows = updates[: len(updates) // WINDOW * WINDOW].reshape(-1, WINDOW)
+            self.mean_discrepancy.extend(windows.mean(axis=1))
+        self._finish(self.Q.max(axis=1), self.Q.argmax(axis=1), False)
+
+
+class RelativeValueIteration(MDP):
+    """Maximise `average_reward` per step, stopping when a backup's span is below `epsilon`.
+
+    Each backup is lowered by `gain`, the value of the last state, which keeps the values bounded.
+    """
+
+    def __init__(
+        self,
+        transitions: Any,
+        reward: Any,
+        epsilon: float = 0.01,
+        max_iter: int = 1000,
+        skip_check: bool = False,
+    ) -> None:
+        super().__init__(transitions, reward, None, epsilon, max_iter, skip_check)
+        self.V = np.zeros(self.S)
+        self.discount, self.gain = 1, 0.0
+        self.average_reward: float | None = None
+
+    def _solve(self) -> None:
+        steps = self._start(self.V)
+        while True:
+            low, high = steps.bellman()
+            self._count("span", high - low)
+            steps.planner.shift(-self.gain)
+            values = steps.planner.values()
+            self.gain = float(values[-1])
+            if (converged := high - low < self.epsilon) or self.iter >= self.max_iter:
+                break
+        self.average_reward = np.float64(low)
+        self._finish(values, steps.greedy(), converged)
+
+
+class ValueIteration(MDP):
+    """Back up the values from `initial_value` until the greedy policy is `epsilon`-optimal.
+
+    By default `max_iter` is a bound on the backups that this takes, or 1000 when the discount is 1.
+    """
+
+    _UNDISCOUNTED_MAX_ITER = 1000
+
+    def __init__(
+        self,
+        transitions: Any,
+        reward: Any,
+        discount: float,
+        epsilon: float = 0.01,
+        max_iter: int | None = None,
+        initial_value: Any = 0,
+        skip_check: bool = False,
+    ) -> None:
+        super().__init__(transitions, reward, discount, positive("epsilon", epsilon), max_iter, skip_check)
+        self.V = per_state("initial_value", initial_value, self.S)
+        self.thresh = self._threshold(self.epsilon)
+        if max_iter is None:
+            self.max_iter = self._enough_backups() if self.discount < 1 else self._UNDISCOUNTED_MAX_ITER
+
+    def _enough_backups(self) -> int:
+        """Each backup shrinks the span by the discount times the mass that the rows do not share."""
+        low, high = self._start(self.V).bellman()
+        if high - low <= self.thresh:
+            return 1
+        rate = self.discount * (1 - self._model.common_mass())
+        if rate < 1e-12:
+            return 2  # all rows are alike, so the second backup's span is 0
+        return math.ceil((math.log(self.thresh or 5e-324) - math.log(high - low)) / math.log(rate))
+
+    def _iterate(self, back_up: Callable[[], tuple[float, float]]) -> bool:
+        while True:
+            low, high = back_up()
+            self._count("span", high - low)
+            if (converged := high - low < self.thresh) or self.iter >= self.max_iter:
+                return converged
+
+    def _solve(self) -> None:
+        steps = self._start(self.V)
+        converged = self._iterate(steps.bellman)
+        self._finish(steps.planner.values(), steps.greedy(), converged)
+
+
+class ValueIterationGS(ValueIteration):
+    """Value iteration that uses each new value at once (Gauss-Seidel). One more sweep gives the policy.
+
+    By default `max_iter` is value iteration's bound, or 10 when the discount is 1.
+    """
+
+    _UNDISCOUNTED_MAX_ITER = 10
+
+    def _solve(self) -> None:
+        steps = self._start(self.V)
+        converged = self._iterate(steps.gauss_seidel)
+        steps.gauss_seidel()
+        self._finish(steps.planner.values(), steps.greedy(), converged)

@@ -1,0 +1,45 @@
+"""Checks of transition and reward arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from tctl.mdptoolbox import _matrices
+from tctl.mdptoolbox._matrices import array_or_sparse
+from tctl.mdptoolbox._model import Model
+
+__all__ = ["check", "checkSquareStochastic", "getSpan", "isNonNegative", "isSquare", "isStochastic"]
+
+
+def check(P: Any, R: Any) -> None:
+    """Raise an `error.Error` unless the solvers accept these transitions and rewards."""
+    Model(P, R, skip_check=False).checked(1)
+
+
+def checkSquareStochastic(matrix: Any) -> None:
+    """Raise an `error.Error` unless the matrix is square and each row is a probability distribution."""
+    matrix = array_or_sparse("matrix", matrix)
+    _matrices.require_square("the matrix", matrix)
+    _matrices.require_stochastic("the matrix", matrix)
+    _matrices.require_non_negative("the matrix", matrix)
+
+
+def isSquare(matrix: Any) -> bool:
+    shape = array_or_sparse("matrix", matrix).shape
+    return len(shape) == 2 and bool(shape[0] == shape[1])
+
+
+def isStochastic(matrix: Any) -> bool:
+    """Whether every row sums to 1, within the tolerance of `tctl.solve`."""
+    return not _matrices.wrong_sums(array_or_sparse("matrix", matrix)).any()
+
+
+def isNonNegative(matrix: Any) -> bool:
+    matrix = array_or_sparse("matrix", matrix)
+    entries = matrix.tocsr().data if _matrices.is_sparse(matrix) else matrix
+    return bool((entries >= 0).all())
+
+
+def getSpan(W: Any) -> Any:
+    """The greatest entry minus the least."""
+    return np.max(W) - np.min(W)
