@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from tctl._core import episodes
 from tctl._core.restaurant import Belief, tabulate
+from tctl._core.walker import Walker
 from tctl.simulate import RestaurantUser
 from tctl.simulate._domain import ACTIONS, ACTS
 from tests import naive_restaurant as naive
@@ -108,3 +109,23 @@ def test_expected_payoff_equals_backward_induction_and_gives_up_only_when_beaten
         assert episodes.expected_payoff(*problem, ceiling, to_beat) == pytest.approx(expected, abs=1e-12)
     if max_turns > 1:
         assert episodes.expected_payoff(*problem, ceiling, payoff.max() + 1) == -np.inf
+
+
+@given(seeds, st.integers(1, 12))
+def test_the_walker_equals_a_search_of_each_rows_running_total(seed, max_turns):
+    rng, uniform = np.random.default_rng(seed), np.random.Generator(numpy_stream(seed, 0)).random
+    first, probability = random_rows(rng, 5 * 3)
+    successor, observed = (
+        rng.integers(5, size=first[-1], dtype=np.int32),
+        rng.integers(3, size=5, dtype=np.int32),
+    )
+    walker, state = Walker(first, successor, probability, observed, max_turns), 0
+    assert walker.start(seed) == observed[0]
+    for turns, action in enumerate(rng.integers(3, size=max_turns), 1):
+        row = slice(*first[3 * state + action :][:2])
+        entry = probability[row].cumsum().searchsorted(uniform(), "right")
+        if entry == 0 or turns == max_turns:
+            break
+        state = successor[row][entry]
+        assert walker.step(action) == observed[state]
+    assert (~walker.step(action), walker.state, walker.turns) == (observed[state], state, turns)

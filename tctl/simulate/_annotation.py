@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tctl._core.restaurant import UserAct
-from tctl._labels import LabelRows, Labels, narrowest
+from tctl._labels import LabelRows, Labels
+from tctl._recode import link
 from tctl.corpus import Corpus
 from tctl.errors import InputError
-from tctl.simulate._chain import distinct_transitions
 from tctl.simulate._domain import ACTIONS, SLOTS
 
 ACT_COLUMNS = ("action", "user_act", "user_gives", "misheard")
@@ -42,12 +42,8 @@ def annotated(corpus: Corpus, turns: NDArray[np.uint8]) -> Corpus:
     act, given, rejected, confused, flipped = turns.T
     misheard = confused + _FLIPPED * flipped + _REJECTED * rejected
     action = np.ravel_multi_index((moves.action[steps], act, given, misheard), _SHAPE).astype(np.int32)
-    moves, codes, _ = distinct_transitions(
-        moves.state[steps], action, moves.next_state[steps], steps >= moves.n_inner
-    )
-    return replace(
-        corpus, actions=_every_annotation(), transitions=moves, steps=codes.astype(narrowest(len(moves)))
-    )
+    moves, steps = link(moves.state[steps], action, moves.next_state[steps], steps >= moves.n_inner)
+    return replace(corpus, actions=_every_annotation(), transitions=moves, steps=steps)
 
 
 def parse(columns: Sequence[str], cells: Sequence[str], ends: bool) -> tuple[int, tuple[int, ...]]:

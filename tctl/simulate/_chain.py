@@ -1,6 +1,7 @@
 """A simulated user as a table: a Markov chain over hidden states, of which the system sees a part."""
 
 import itertools
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 
 from tctl import _parallel
 from tctl._core import episodes as kernels
-from tctl._labels import narrowest, rank_rows
-from tctl._types import Codes, Flags, Floats, Integers, Offsets, Steps
-from tctl.corpus import Transitions
+from tctl._core.walker import Walker
+from tctl._labels import narrowest
+from tctl._recode import link
+from tctl._types import Codes, Floats, Offsets, Steps
 
 # About 2 ms of work, and a whole number of random streams.
 _PIECE = 32 * kernels.EPISODES_PER_STREAM
@@ -22,16 +24,6 @@ class Episodes(NamedTuple):
     offsets: Offsets
     #: Per episode, a flat index into a table with a row per length, from 1, and a column per last state.
     endings: Codes
-
-
-def distinct_transitions(
-    state: Codes, action: Codes, next_state: Codes, ends: Flags
-) -> tuple[Transitions, Codes, Integers]:
-    """The table of some transitions, the row of each, and one of them per row."""
-    columns: list[Integers] = [ends.view(np.uint8), state, action, next_state]
-    step, example = rank_rows(columns, [int(column.max()) + 1 for column in columns], len(ends))
-    n_inner = int(np.count_nonzero(~ends[example]))
-    return Transitions(state[example], action[example], next_state[example], n_inner), step, example
 
 
 class Chain:
@@ -52,35 +44,20 @@ class Chain:
         seen, action = observed[state].repeat(np.diff(first)), action.repeat(np.diff(first))
         ends = successor < 0
         seen_next = np.where(ends, seen, observed[successor])
-        self.transitions, step, example = distinct_transitions(seen, action, seen_next, ends)
+        self.transitions, step = link(seen, action, seen_next, ends)
         self._outcome = step.astype(np.uint32) << 16 | successor.clip(0).astype(np.uint32)
         self._probability = probability
         self._pair = seen * n_actions + action
         self._first_of_state = first[::n_actions]
-        self._cut_short = step[first[:-1]].repeat(np.diff(first))[example].astype(np.uint16)
+        self._cut_short = np.empty(len(self.transitions), np.uint16)
+        self._cut_short[step] = step[first[:-1]].repeat(np.diff(first))
+
+    def walker(self) -> Walker:
+        return Walker(*self._model, self.max_turns)
 
     def expected(self, policy: Floats, payoff: Floats) -> float:
         """The exact mean of payoff[length - 1, last state] under a policy."""
         return kernels.expected_payoff(*self._model, policy, payoff, _ceiling(payoff), -np.inf)
-
-    def improve(self, policy: Floats, payoff: Floats) -> Floats:
-        """Change one observed state's action at a time until no change helps.
-
-        Policy iteration would not be sound: what hides behind an observed state depends on the policy.
-        """
-        ceiling, margin = _ceiling(payoff), 1e-9 * np.abs(payoff).max()
-        n_observed, n_actions = policy.shape
-        best = self.expected(policy, payoff)
-        changes = itertools.cycle(itertools.product(range(n_observed), np.eye(n_actions)))
-        n_failures = 0
-        while n_failures < policy.size:
-            trial = policy.copy()
-            state, trial[state] = next(changes)
-            value = kernels.expected_payoff(*self._model, trial, payoff, ceiling, best + margin)
-            n_failures += 1
-            if value > best + margin:
-                policy, best, n_failures = trial, value, 0
-        return policy
 
     def sample(self, policy: Floats, n: int, seed: int, n_threads: int | None) -> Episodes:
         first_cell, cells = _alias_tables(self, policy.tobytes())
@@ -135,6 +112,32 @@ class Chain:
 
         _parallel.run(join, len(pieces), n_threads)
         return Episodes(steps, offsets, endings)
+
+
+def improve(policy: Floats, parts: Sequence[tuple[Chain, Floats]]) -> Floats:
+    """Change one observed state's action at a time, until no change raises the sum of some chains' payoffs.
+
+    Policy iteration would not be sound: what hides behind an observed state depends on the policy.
+    """
+    *others, (chain, payoff) = parts
+    ceiling, margin = _ceiling(payoff), 1e-9 * sum(np.abs(payoff).max() for _, payoff in parts)
+
+    def value_if_above(policy: Floats, to_beat: float) -> float:
+        rest = sum(other.expected(policy, paid) for other, paid in others)
+        return rest + kernels.expected_payoff(*chain._model, policy, payoff, ceiling, to_beat - rest)
+
+    n_observed, n_actions = policy.shape
+    best = value_if_above(policy, -np.inf)
+    changes = itertools.cycle(itertools.product(range(n_observed), np.eye(n_actions)))
+    n_failures = 0
+    while n_failures < policy.size:
+        trial = policy.copy()
+        state, trial[state] = next(changes)
+        value = value_if_above(trial, best + margin)
+        n_failures += 1
+        if value > best + margin:
+            policy, best, n_failures = trial, value, 0
+    return policy
 
 
 def _ceiling(payoff: Floats) -> Floats:

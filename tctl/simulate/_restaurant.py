@@ -14,6 +14,7 @@ from tctl.corpus import Corpus
 from tctl.errors import InputError, finite_number, whole_number
 from tctl.simulate._annotation import annotated
 from tctl.simulate._chain import Chain
+from tctl.simulate._difficulty import Difficulty, interleaved, require_difficulty
 from tctl.simulate._domain import ACTION_ROWS, ACTIONS, ACTS, SLOTS, STATE_ROWS, STATES, STATUSES
 from tctl.simulate._policies import PolicyLike, action_probabilities
 from tctl.simulate._user import RestaurantUser, user_or_default
@@ -21,7 +22,7 @@ from tctl.simulate._user import RestaurantUser, user_or_default
 ScoreFunction: TypeAlias = Callable[[Integers, Integers, Integers, Integers], ArrayLike]
 
 MAX_TURNS = 100
-_ACTS_STREAM = 0
+_ACTS_STREAM, _DIFFICULTY_STREAM = range(2)
 
 
 def paper_score(empty: Integers, right: Integers, wrong: Integers, turns: Integers) -> Floats:
@@ -42,8 +43,10 @@ class Task:
         self.chain = Chain(first, successor, probability, observed.astype(np.int32), MAX_TURNS)
         self._empty = (beliefs == Belief.EMPTY).sum(axis=1)
         self._right = np.isin(beliefs, (Belief.FILLED_RIGHT, Belief.CONFIRMED_RIGHT)).sum(axis=1)
+        #: By hidden state.
+        self.completed = self._right == len(SLOTS)
         #: By ending, as in `Episodes`.
-        self.outcomes = np.tile((1 + (self._right == len(SLOTS))).astype(np.uint8), MAX_TURNS)
+        self.outcomes = np.tile((1 + self.completed).astype(np.uint8), MAX_TURNS)
 
     def draw(
         self,
@@ -141,6 +144,7 @@ def restaurant(
     user: RestaurantUser | None = None,
     score: ScoreFunction | None = None,
     noise: float = 0.0,
+    difficulty: Difficulty | None = None,
     annotate: bool = False,
     n_threads: int | None = None,
 ) -> Corpus:
@@ -151,6 +155,7 @@ def restaurant(
     the corpus records each action's propensity. `score` maps arrays (empty, right, wrong, turns) to scores,
     and `noise` is the standard deviation of Gaussian noise on them. A user hangs up at turn 100.
     With `annotate`, the action has the four `ACT_COLUMNS`, which also say what the user did, for `fit_user`.
+    With `difficulty`, a hidden confounder drives the actions and the scores, and there are no propensities.
 
     The thread count changes nothing, and a longer run with the same seed starts with a shorter one.
     """
@@ -160,11 +165,21 @@ def restaurant(
     noise = finite_number("noise", noise, least=0)
     task, table = task_of(user), policy_table(policy, epsilon)
 
-    corpus = task.draw(table, n, seed, score, annotate, n_threads)
+    if difficulty is None:
+        corpus = task.draw(table, n, seed, score, annotate, n_threads)
+    else:
+        require_difficulty(difficulty)
+        generator = _generator(seed, _DIFFICULTY_STREAM)
+        hard_seed, is_hard = generator.bit_generator.random_raw(), generator.random(n) < difficulty.hard_share
+        n_hard, hard_task = int(is_hard.sum()), task_of(difficulty.hard_user(user_or_default(user)))
+        # A corpus cannot be empty, so each part has a spare dialogue.
+        easy = task.draw(difficulty.with_shortcut(table), n - n_hard + 1, seed, score, annotate, n_threads)
+        hard = hard_task.draw(table, n_hard + 1, hard_seed, score, annotate, n_threads)
+        corpus = interleaved(easy, hard.with_scores(hard.score - difficulty.penalty), is_hard)
     if noise:
         # Not default_rng(seed), whose draws would repeat in the caller's own splits and shuffles.
         corpus = corpus.with_scores(corpus.score + _generator(seed).normal(0, noise, n))
-    if policy is None:
+    if policy is None or difficulty is not None:
         return corpus
     moves = corpus.transitions
     return replace(corpus, propensity=table[moves.state, corpus.actions.codes[moves.action, 0]][corpus.steps])

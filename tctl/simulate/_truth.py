@@ -1,13 +1,40 @@
 """What only a simulator can tell: a policy's exact expected score, and a best policy to compare it with."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from tctl._types import Floats, State
 from tctl.errors import InputError
+from tctl.simulate._chain import improve
+from tctl.simulate._difficulty import Difficulty, require_difficulty
 from tctl.simulate._domain import ACTIONS, SLOTS, STATES
 from tctl.simulate._policies import PolicyLike
 from tctl.simulate._restaurant import ScoreFunction, Task, policy_table, task_of
-from tctl.simulate._user import RestaurantUser
+from tctl.simulate._user import RestaurantUser, user_or_default
+
+
+class Level(NamedTuple):
+    """The calls of one difficulty."""
+
+    share: float
+    task: Task
+    payoff: Floats
+
+
+def levels_of(
+    user: RestaurantUser | None, score: ScoreFunction | None, difficulty: Difficulty | None
+) -> list[Level]:
+    """All the calls, or the easy ones and the hard ones."""
+    task = task_of(user)
+    if difficulty is None:
+        return [Level(1.0, task, _payoff(task, score))]
+    require_difficulty(difficulty)
+    hard = task_of(difficulty.hard_user(user_or_default(user)))
+    return [
+        Level(1 - difficulty.hard_share, task, _payoff(task, score)),
+        Level(difficulty.hard_share, hard, _payoff(hard, score) - difficulty.penalty),
+    ]
 
 
 def true_score(
@@ -16,25 +43,39 @@ def true_score(
     epsilon: float = 0.0,
     user: RestaurantUser | None = None,
     score: ScoreFunction | None = None,
+    difficulty: Difficulty | None = None,
+    as_logged: bool = False,
 ) -> float:
-    """The exact mean score of the dialogues that `restaurant` draws with these arguments.
+    """The exact mean score of a policy, on the calls that `restaurant` draws with these arguments.
+
+    The policy cannot see the `difficulty`. With `as_logged` it takes the logging system's shortcut on easy
+    calls, which gives the mean of that system's log.
 
     `score` is called once on every possible ending, so it must treat each entry alone and use no randomness.
     """
-    task = task_of(user)
-    return task.chain.expected(policy_table(policy, epsilon), _payoff(task, score))
+    levels = levels_of(user, score, difficulty)
+    tables = [policy_table(policy, epsilon)] * len(levels)
+    if as_logged and difficulty is not None:
+        tables[0] = difficulty.with_shortcut(tables[0])
+    return sum(
+        share * task.chain.expected(table, payoff)
+        for (share, task, payoff), table in zip(levels, tables, strict=True)
+    )
 
 
 def best_policy(
-    user: RestaurantUser | None = None, score: ScoreFunction | None = None
+    user: RestaurantUser | None = None,
+    score: ScoreFunction | None = None,
+    *,
+    difficulty: Difficulty | None = None,
 ) -> dict[tuple[str, ...], str]:
     """The best action for each (food, area, price) that a local search on the exact score finds.
 
     No change of one state's action raises its true score. That does not prove it the best of all policies,
     and the search leaves out those that choose at random or remember earlier turns.
     """
-    task = task_of(user)
-    table = task.chain.improve(policy_table(_ask_then_confirm, 0), _payoff(task, score))
+    parts = [(task.chain, share * payoff) for share, task, payoff in levels_of(user, score, difficulty)]
+    table = improve(policy_table(_ask_then_confirm, 0), parts)
     return {state: ACTIONS[row.argmax()] for state, row in zip(STATES, table, strict=True)}
 
 

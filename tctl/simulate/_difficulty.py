@@ -1,0 +1,69 @@
+"""A hidden confounder: the difficulty of a task, which the logging system sees and the log does not."""
+
+from dataclasses import dataclass, fields, replace
+
+import numpy as np
+
+from tctl._recode import link
+from tctl._types import Flags, Floats
+from tctl.corpus import Corpus
+from tctl.errors import InputError, finite_number
+from tctl.simulate._domain import ACTIONS, STATES
+from tctl.simulate._user import RestaurantUser
+
+
+@dataclass(frozen=True, kw_only=True)
+class Difficulty:
+    """Some calls are hard. The logging system knows which, and skips the confirmations on the others."""
+
+    #: The share of calls that are hard.
+    hard_share: float = 0.5
+    #: On a hard call, this takes the place of the user's `confuse`.
+    confuse: float = 0.4
+    #: What a hard call's score loses, whatever the system does.
+    penalty: float = 1.0
+    #: On an easy call with no slot empty, the probability that the logging system closes instead of
+    #: following its policy.
+    shortcut: float = 0.9
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            limits = {} if field.name == "penalty" else {"least": 0, "most": 1}
+            value = finite_number(field.name, getattr(self, field.name), **limits)
+            object.__setattr__(self, field.name, value)
+
+    def hard_user(self, user: RestaurantUser) -> RestaurantUser:
+        return replace(user, confuse=self.confuse)
+
+    def with_shortcut(self, table: Floats) -> Floats:
+        """What the logging system does on an easy call, given its `policy_table`."""
+        chance = self.shortcut * np.array([["empty" not in state] for state in STATES])
+        mixed: Floats = (1 - chance) * table + chance * np.equal(ACTIONS, "close")
+        return mixed
+
+
+def require_difficulty(difficulty: object) -> None:
+    if not isinstance(difficulty, Difficulty):
+        raise InputError(f"difficulty must be a Difficulty, such as Difficulty(), not {difficulty!r}.")
+
+
+def interleaved(easy: Corpus, hard: Corpus, is_hard: Flags) -> Corpus:
+    """For each flag, the next dialogue of one of two corpora that share their tables of labels."""
+    tables = easy.transitions, hard.transitions
+    moves, step = link(
+        np.concatenate([table.state for table in tables]),
+        np.concatenate([table.action for table in tables]),
+        np.concatenate([table.next_state for table in tables]),
+        np.concatenate([np.arange(len(table)) >= table.n_inner for table in tables]),
+    )
+    both = replace(
+        easy,
+        transitions=moves,
+        steps=np.concatenate([step[easy.steps], step[len(easy.transitions) :][hard.steps]]),
+        offsets=np.concatenate([easy.offsets, easy.n_decisions + hard.offsets[1:]]),
+        score=np.concatenate([easy.score, hard.score]),
+        outcome=np.concatenate([easy.outcome, hard.outcome]),
+    )
+    order = np.where(is_hard, len(easy) + np.cumsum(is_hard), np.cumsum(~is_hard)) - 1
+    # The ids of `take` would give the difficulty away.
+    return replace(both.take(order), id_column=None)
