@@ -16,12 +16,11 @@ from tctl.planning.solve import Solution, solve
 from tctl.rewards import TCTL, AdditiveReward, Paradise, RewardShaping, load
 from tctl.rewards.paradise import kappa, performance_function
 from tctl.states import States
+from tctl.studies.compare import compare
 from tctl.studies.convergence import convergence
 from tctl.studies.estimation import estimate_mdp
 from tctl.studies.features import rank_features, select_features
 from tctl.studies.outcomes import learning_gain, median_split, turn_rewards
-from tctl.studies.validation import cross_validate
-from tctl.studies.compare import compare
 
 if TYPE_CHECKING:
     from tctl.io.decisions import transcript_features
@@ -72,23 +71,21 @@ __all__ = [
     "Table",
     "TctlWarning",
     "__version__",
+    "compare",
     "convergence",
-    "cross_validate",
     "discounted_returns",
     "estimate_mdp",
-    "learning_gain",
-    "learning_curve",
-    "compare",
-    "discounted_returns",
     "kappa",
+    "learning_curve",
+    "learning_gain",
     "load",
     "log_table",
     "lspi",
     "lstdq",
     "median_split",
-    "rank_features",
     "paper_models",
     "performance_function",
+    "rank_features",
     "read",
     "read_transcripts",
     "select_features",
