@@ -1,6 +1,6 @@
 from libc.math cimport INFINITY
 
-from .mdp cimport CONVERGED, HIT_MAX_ITER, OUT_OF_MEMORY, UNBOUNDED, Mdp, Status, pair_value
+from .mdp cimport ABORTED, CONVERGED, HIT_MAX_ITER, UNBOUNDED, Mdp, Status, pair_value
 from .types cimport i64
 
 

@@ -3,6 +3,7 @@
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memset
 
+from .interrupts cimport interrupted
 from .mdp cimport largest_size
 from .policy_values cimport evaluate_policy
 
@@ -29,11 +30,11 @@ cdef void start_policy(const Mdp* mdp, i64* policy) noexcept nogil:
 cdef Status iterate_policy(
     const Mdp* mdp, double tol, i64 max_iter, i64* policy, double* values, double* q, i64* n_iter
 ) noexcept nogil:
-    cdef i64 n = mdp.n_states, state
+    cdef i64 n = mdp.n_states, state, unheard = 0
     cdef double* previous = <double*>malloc(n * (sizeof(double) + sizeof(i64)) + 1)
     n_iter[0] = 0
     if not previous:
-        return OUT_OF_MEMORY
+        return ABORTED
     cdef i64* improved = <i64*>(previous + n)
     cdef double share = tie_share(), margin, moved, gained, best
     cdef bint changed
@@ -63,6 +64,10 @@ cdef Status iterate_policy(
             break
         if n_iter[0] >= max_iter:
             status = HIT_MAX_ITER
+            break
+        # An evaluation is worth several sweeps.
+        if interrupted(&unheard, 8 * (n + mdp.first_successor[mdp.first_pair[n]])):
+            status = ABORTED
             break
         memcpy(policy, improved, n * sizeof(i64))
     free(previous)

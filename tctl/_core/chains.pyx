@@ -7,7 +7,8 @@ from libc.math cimport INFINITY
 from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcpy, memset
 
-from .mdp cimport CONVERGED, HIT_MAX_ITER, OUT_OF_MEMORY, UNBOUNDED, dense_dot, largest_size, sparse_dot
+from .interrupts cimport interrupted
+from .mdp cimport ABORTED, CONVERGED, HIT_MAX_ITER, UNBOUNDED, dense_dot, largest_size, sparse_dot
 
 cdef enum:
     TYPICAL_SWEEPS = 40  # what iteration needs on a chain that mixes well
@@ -43,10 +44,10 @@ cdef Status eliminate(const Chain* chain, i64 width, double* x) noexcept nogil:
     Each pivot is a sum of probabilities, never 1 minus one, so nothing cancels however long episodes are
     (Grassmann, Taksar and Heyman 1985).
     """
-    cdef i64 n = chain.size, row, entry, earlier, lowest, highest, count, i
+    cdef i64 n = chain.size, row, entry, earlier, lowest, highest, count, i, unheard = 0
     cdef double* band = <double*>malloc((n * width + 3 * n) * sizeof(double))
     if not band:
-        return OUT_OF_MEMORY
+        return ABORTED
     cdef double* work = band + n * width
     cdef double* leak = work + n
     cdef i64* length = <i64*>(leak + n)
@@ -77,9 +78,9 @@ cdef Status eliminate(const Chain* chain, i64 width, double* x) noexcept nogil:
         pivot = lost
         for i in range(count):
             pivot += source[i]
-        if not pivot > 0:
+        if not pivot > 0 or interrupted(&unheard, (row - lowest) * (count // 4 + 1)):
             free(band)
-            return UNBOUNDED
+            return ABORTED if pivot > 0 else UNBOUNDED
         factor = 1 / pivot
         for i in range(count):
             target[i] = source[i] * factor
@@ -121,10 +122,10 @@ cdef void sweep_change(const Chain* chain, bint with_constant, const double* x, 
 
 cdef Status iterate(const Chain* chain, double slack, i64 most_sweeps, double* x) noexcept nogil:
     """Rounds of BiCGSTAB. A round that does harm is replaced by plain sweeps, which always converge."""
-    cdef i64 n = chain.size, sweeps = 0, steps = 0, _
+    cdef i64 n = chain.size, sweeps = 0, steps = 0, unheard = 0, _
     cdef double* saved = <double*>calloc(6 * n, sizeof(double))
     if not saved:
-        return OUT_OF_MEMORY
+        return ABORTED
     cdef double* residual = saved + n
     cdef double size, scale, before = INFINITY
     cdef Status status = HIT_MAX_ITER
@@ -142,6 +143,9 @@ cdef Status iterate(const Chain* chain, double slack, i64 most_sweeps, double* x
             memcpy(x, saved, n * sizeof(double))
             for _ in range(2 * steps):
                 sweep(chain, True, x)
+                if interrupted(&unheard, 2 * chain.first[n]):
+                    free(saved)
+                    return ABORTED
             sweeps += 2 * steps
             before = INFINITY
             continue
@@ -149,16 +153,19 @@ cdef Status iterate(const Chain* chain, double slack, i64 most_sweeps, double* x
             break
         memcpy(saved, x, n * sizeof(double))
         before = size
-        steps = krylov_round(chain, slack, size, min(KRYLOV_STEPS, most_sweeps // 2), x, residual)
+        steps = krylov_round(chain, slack, size, min(KRYLOV_STEPS, most_sweeps // 2), x, residual, &unheard)
+        if steps < 0:
+            status = ABORTED
+            break
         sweeps += 2 * steps + 1
     free(saved)
     return status
 
 
 cdef i64 krylov_round(
-    const Chain* chain, double slack, double unit, i64 most_steps, double* x, double* residual
+    const Chain* chain, double slack, double unit, i64 most_steps, double* x, double* residual, i64* unheard
 ) noexcept nogil:
-    """BiCGSTAB (van der Vorst 1992) on the fixed point of `sweep`. Returns the number of steps.
+    """BiCGSTAB (van der Vorst 1992) on the fixed point of `sweep`. Returns its steps, or -1 on Ctrl-C.
 
     Four vectors of scratch follow `residual`. All are held in multiples of `unit`, so no square overflows.
     """
@@ -175,6 +182,8 @@ cdef i64 krylov_round(
         shadow[i] = <double>((<unsigned long long>(i + 1) * (i + 7) * 2654435761ULL >> 8) & 1023) + 1
     overlap = dense_dot(shadow, n, residual)
     while step < most_steps:
+        if interrupted(unheard, 4 * (n + chain.first[n])):
+            return -1
         step += 1
         sweep_change(chain, False, direction, along_direction)
         stride = -overlap / dense_dot(shadow, n, along_direction)

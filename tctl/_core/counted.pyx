@@ -3,8 +3,9 @@
 from libc.math cimport INFINITY, fabs
 from libc.stdlib cimport calloc, free, malloc
 
-from .bellman cimport CONVERGED, OUT_OF_MEMORY, iterate_policy
+from .bellman cimport ABORTED, CONVERGED, iterate_policy
 from .endings cimport find_endings
+from .interrupts cimport raise_abort
 
 import numpy as np
 
@@ -100,7 +101,7 @@ cdef Status choose_policy(const Counted* counted, const double* q, i64* policy) 
     # With a reward of 1 for ending, a pair's value is E[γ^T].
     cdef double* reward = <double*>malloc((2 * n_pairs + counted.edges.n_states) * sizeof(double))
     if reward == NULL:
-        return OUT_OF_MEMORY
+        return ABORTED
     cdef double* soonness = reward + n_pairs
     cdef Mdp mdp = with_reward(counted, reward)
     cdef Status status = CONVERGED
@@ -108,7 +109,7 @@ cdef Status choose_policy(const Counted* counted, const double* q, i64* policy) 
         reward[pair] = counted.gamma * counted.ends[pair] if counted.pair_count[pair] > 0 else -INFINITY
     if keep_best(counted, q, reward, policy):
         status = iterate_policy(&mdp, 0, 100 + n_pairs, policy, soonness + n_pairs, soonness, &n_iter)
-        if status != OUT_OF_MEMORY:
+        if status != ABORTED:
             keep_best(counted, soonness, reward, policy)
     free(reward)
     return status
@@ -119,13 +120,13 @@ def greedy(Layout layout, const double[::1] count, double gamma, const double[::
     policy = np.empty(layout.edges.n_states, np.int64)
     cdef i64[::1] chosen = policy
     cdef Counted counted
-    cdef Status status = OUT_OF_MEMORY
+    cdef Status status = ABORTED
     with nogil:
         if count_mdp(&layout.edges, &count[0], 1, gamma, &counted):
             status = choose_policy(&counted, &q[0], &chosen[0])
         release(&counted)
-    if status == OUT_OF_MEMORY:
-        raise MemoryError
+    if status == ABORTED:
+        raise_abort()
     return policy
 
 
@@ -137,7 +138,7 @@ def plan(Layout layout, const double[::1] count, double gamma, const double[::1]
     cdef i64[::1] policy = policies[0], resting = policies[1]
     cdef Counted counted
     cdef Mdp mdp
-    cdef Status status = OUT_OF_MEMORY
+    cdef Status status = ABORTED
     with nogil:
         if count_mdp(&layout.edges, &count[0], 1, gamma, &counted):
             mdp = with_reward(&counted, &reward[0])
@@ -151,8 +152,8 @@ def plan(Layout layout, const double[::1] count, double gamma, const double[::1]
         if status == CONVERGED:
             status = choose_policy(&counted, &q_view[0], &policy[0])
         release(&counted)
-    if status == OUT_OF_MEMORY:
-        raise MemoryError
+    if status == ABORTED:
+        raise_abort()
     if status != CONVERGED:
         raise ArithmeticError("policy iteration on the counted MDP did not converge")
     return values, q, policies[0]

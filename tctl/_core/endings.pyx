@@ -3,7 +3,7 @@
 from libc.math cimport INFINITY
 from libc.stdlib cimport calloc, free
 
-from .mdp cimport CONVERGED, OUT_OF_MEMORY, end_chance, row_end, successor_at
+from .mdp cimport ABORTED, CONVERGED, end_chance, row_end, successor_at
 
 
 cdef struct Backwards:
@@ -21,7 +21,7 @@ cdef Status find_endings(const Mdp* mdp, i64* policy, i64* resting, i64* trapped
     cdef Backwards graph
     graph.first = <i64*>calloc(4 * n + 2 + 2 * n_pairs + mdp.first_successor[n_pairs], sizeof(i64))
     if not graph.first:
-        return OUT_OF_MEMORY
+        return ABORTED
     graph.n_idle = graph.first + n + 2
     graph.distance = graph.n_idle + n
     graph.queue = graph.distance + n

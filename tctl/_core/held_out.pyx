@@ -7,9 +7,10 @@ Every split shares the graph of the whole log. An edge that its training dialogu
 from libc.math cimport NAN, isfinite
 from libc.string cimport memset
 
-from .bellman cimport OUT_OF_MEMORY, Status
+from .bellman cimport ABORTED, Status
 from .counted cimport Edges, Layout
 from .final_values cimport EndingValues, ending_value
+from .interrupts cimport raise_abort
 from .mdp cimport largest_size
 from .ranks cimport Ranking, centred_ranks, rank_correlation, release_ranking, reserve_ranking
 from .splits cimport Role
@@ -41,7 +42,7 @@ cdef struct Dialogues:
 cdef enum Result:
     FITTED
     NOTHING_LEARNT
-    NO_MEMORY
+    GAVE_UP
 
 
 cdef inline i64 pick(const u8* role, u8 wanted, const i64* among, i64 n, i64* picked) noexcept nogil:
@@ -153,11 +154,11 @@ cdef class Trials:
             train.offsets[i + 1] = total
             train.score[i], train.outcome[i] = log.score[picked[i]], log.outcome[picked[i]]
         if not survey_scores(train.score, n, settings.clip_outliers, &scale.scores):
-            return NO_MEMORY
+            return GAVE_UP
         if not scale.scores.lowest < scale.scores.highest:
             return NOTHING_LEARNT
         if not survey_lengths(train.offsets, n, &scale.lengths):
-            return NO_MEMORY
+            return GAVE_UP
         if not choose_scale(scale, settings.gamma, settings.floor, settings.monte_carlo):
             return NOTHING_LEARNT
         # The test dialogues need powers of γ too.
@@ -177,8 +178,8 @@ cdef class Trials:
         cdef Status status = fit_tables(
             edges, tally, scale, settings.stopping, &self.endings, self.shaped, aware
         )
-        if status == OUT_OF_MEMORY:
-            return NO_MEMORY
+        if status == ABORTED:
+            return GAVE_UP
         cdef bint finite = isfinite(largest_size(self.endings.split, (edges.n_finals + 1) * tally.n_outcomes))
         for i in range(1 + settings.split):
             finite = finite and isfinite(largest_size(self.shaped[i].q, edges.n_pairs))
@@ -235,10 +236,10 @@ cdef class Trials:
         with nogil:
             for split in range(roles.shape[0]):
                 result = self.fit(&steps[0], &roles[split, 0])
-                if result == NO_MEMORY:
+                if result == GAVE_UP:
                     break
                 if result == FITTED:
                     self.judge(&steps[0], &roles[split, 0], &out[split, 0])
-        if result == NO_MEMORY:
-            raise MemoryError
+        if result == GAVE_UP:
+            raise_abort()
         return correlations

@@ -22,7 +22,7 @@ cdef enum Status:
     CONVERGED
     HIT_MAX_ITER
     UNBOUNDED
-    OUT_OF_MEMORY
+    ABORTED  # by Ctrl-C or a lack of memory: pass it up, and call `raise_abort`
 
 
 cdef inline i64 row_end(const Mdp* mdp, i64 pair) noexcept nogil:

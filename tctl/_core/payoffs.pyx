@@ -3,8 +3,9 @@
 from libc.math cimport INFINITY
 from libc.stdlib cimport calloc, free
 
-from .bellman cimport CONVERGED, OUT_OF_MEMORY, Mdp, iterate_policy
+from .bellman cimport ABORTED, CONVERGED, Mdp, iterate_policy
 from .counted cimport Counted, Layout, choose_policy, count_mdp, release, with_reward
+from .interrupts cimport raise_abort
 from .policy_values cimport evaluate_policy
 
 import numpy as np
@@ -15,7 +16,7 @@ cdef Status plan_on(
 ) noexcept nogil:
     cdef Counted counted
     cdef Mdp mdp
-    cdef Status status = OUT_OF_MEMORY
+    cdef Status status = ABORTED
     cdef i64 pair, edge, n_iter
     cdef double total
     cdef double* reward = <double*>calloc(edges.n_pairs, sizeof(double))
@@ -52,7 +53,7 @@ cdef Status follow_on(
     cdef i64 n = edges.n_states, state, pair, edge, first = 0, end = 0, filled = 0
     cdef Sums* ending = <Sums*>calloc(16 * edges.n_pairs + 8 * (3 * n + 2) + 12 * edges.n_inner, 1)
     if ending == NULL:
-        return OUT_OF_MEMORY
+        return ABORTED
     cdef i64* own_pair = <i64*>(ending + edges.n_pairs)
     cdef i64* first_successor = own_pair + n + 1
     cdef double* reward = <double*>(first_successor + n + 1)
@@ -85,8 +86,8 @@ cdef Status follow_on(
 
 
 cdef int require_solved(Status status) except -1:
-    if status == OUT_OF_MEMORY:
-        raise MemoryError
+    if status == ABORTED:
+        raise_abort()
     if status != CONVERGED:
         raise ArithmeticError("The values of the MDP did not converge.")
     return 0

@@ -10,7 +10,8 @@ from libc.string cimport memcpy
 
 from .bellman cimport iterate_policy, start_policy
 from .endings cimport find_endings
-from .mdp cimport CONVERGED, OUT_OF_MEMORY, VECTOR_SIZE, Mdp, Status, dense_sum, largest_size, row_end
+from .interrupts cimport raise_abort
+from .mdp cimport ABORTED, CONVERGED, VECTOR_SIZE, Mdp, Status, dense_sum, largest_size, row_end
 from .policy_values cimport evaluate_policy
 from .q_learning cimport BitGenerator, learn
 from .sweeps cimport Change, PolicyRows, Slot, back_up, back_up_in_place, follow_policy
@@ -24,8 +25,8 @@ cdef enum:
 
 
 cdef bint succeeded(Status status) except -1:
-    if status == OUT_OF_MEMORY:
-        raise MemoryError
+    if status == ABORTED:
+        raise_abort()
     return status == CONVERGED
 
 

@@ -4,7 +4,7 @@ from libc.math cimport INFINITY, NAN
 from libc.stdlib cimport free, malloc
 
 from .chains cimport Chain, solve_chain
-from .mdp cimport CONVERGED, OUT_OF_MEMORY, UNBOUNDED, end_chance, largest_size, row_end, successor_at
+from .mdp cimport ABORTED, CONVERGED, UNBOUNDED, end_chance, largest_size, row_end, successor_at
 from .types cimport i32
 
 # Marks in `Search.mark`. A positive mark is a place on the stack, and 0 a state not yet reached.
@@ -41,7 +41,7 @@ cdef Status evaluate_policy(const Mdp* mdp, const i64* policy, double slack, dou
     cdef Search search
     search.path = <Visit*>malloc(n * (sizeof(Visit) + 4 * 8 + 2 * 4) + 8 + n_entries * (8 + 4))
     if not search.path:
-        return OUT_OF_MEMORY
+        return ABORTED
     search.mdp, search.policy, search.slack, search.values = mdp, policy, slack, values
     search.chain.first = <i64*>(search.path + n)
     search.guess = <double*>(search.chain.first + n + 1)

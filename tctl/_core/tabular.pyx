@@ -9,9 +9,10 @@ from libc.math cimport INFINITY, fabs
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy
 
-from .bellman cimport CONVERGED, OUT_OF_MEMORY, Mdp, iterate_policy
+from .bellman cimport ABORTED, CONVERGED, Mdp, iterate_policy
 from .counted cimport Counted, Layout, choose_policy, count_mdp, release, with_reward
 from .final_values cimport ending_value, value_endings
+from .interrupts cimport raise_abort
 from .tally cimport Ending, Sums
 from .types cimport u8
 
@@ -74,10 +75,10 @@ cdef Status shape(
     cdef Status status = iterate_policy(
         &mdp, stopping.tol * largest_reward, stopping.max_iter, out.policy, out.value, out.q, &out.n_iter
     )
-    if status != OUT_OF_MEMORY and (stopping.settle_ties or mean_return != NULL):
-        if choose_policy(counted, out.q, out.policy) == OUT_OF_MEMORY:
-            status = OUT_OF_MEMORY
-    if status == OUT_OF_MEMORY:
+    if status != ABORTED and (stopping.settle_ties or mean_return != NULL):
+        if choose_policy(counted, out.q, out.policy) == ABORTED:
+            status = ABORTED
+    if status == ABORTED:
         return status
 
     cdef i64 state, pair
@@ -107,7 +108,7 @@ cdef Status fit_tables(
     Shaped* aware,
 ) noexcept nogil:
     cdef Counted counted
-    cdef Status second, status = OUT_OF_MEMORY
+    cdef Status second, status = ABORTED
     cdef i64 state
     cdef double largest
     cdef Sums* mean_return = NULL
@@ -122,7 +123,7 @@ cdef Status fit_tables(
         largest = ending_rewards(&counted, tally, endings, False, reward)
         status = shape(&counted, reward, largest, mean_return, stopping, shaping)
 
-    if status != OUT_OF_MEMORY and aware != NULL:
+    if status != ABORTED and aware != NULL:
         memcpy(aware.policy, shaping.policy, edges.n_states * sizeof(i64))
         if endings.any_split:
             largest = ending_rewards(&counted, tally, endings, True, reward)
@@ -177,8 +178,8 @@ def fit(
     cdef Status status
     with nogil:
         status = fit_tables(edges, &tally, &scale, stopping, &endings, shaped, &shaped[1] if split else NULL)
-    if status == OUT_OF_MEMORY:
-        raise MemoryError
+    if status == ABORTED:
+        raise_abort()
     tables["no_flag_is_outcome"] = endings.no_flag_is_outcome
     tables["n_iter"] = [shaped[space].n_iter for space in range(n_spaces)]
     tables["converged"] = status == CONVERGED
