@@ -12,11 +12,11 @@ from tctl._core.restaurant import Belief, draw_turns, tabulate
 from tctl._types import Floats, Integers
 from tctl.corpus import Corpus
 from tctl.errors import InputError, finite_number, whole_number
+from tctl.planning.given import PolicyLike, action_probabilities
 from tctl.simulate._annotation import annotated
 from tctl.simulate._chain import Chain
 from tctl.simulate._difficulty import Difficulty, interleaved, require_difficulty
 from tctl.simulate._domain import ACTION_ROWS, ACTIONS, ACTS, SLOTS, STATE_ROWS, STATES, STATUSES
-from tctl.simulate._policies import PolicyLike, action_probabilities
 from tctl.simulate._user import RestaurantUser, user_or_default
 
 ScoreFunction: TypeAlias = Callable[[Integers, Integers, Integers, Integers], ArrayLike]
