@@ -29,6 +29,15 @@ def size(benchmark):
     return lambda full, small: small if benchmark.disabled else full
 
 
+def wait_for_idle_threads():
+    """BLAS threads spin for a while after their work, and would take a core from the next round."""
+    for _ in range(100):
+        used = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - used < 0.002:
+            return
+
+
 def seconds(job, calls):
     start = time.perf_counter()
     for _ in range(calls):
@@ -50,11 +59,13 @@ def race(benchmark, request):
             return
         agree(ours(), peer())
         our_times, peer_times = [], []
-        benchmark.pedantic(
-            lambda: our_times.append(seconds(ours, calls)),
-            setup=lambda: peer_times.append(seconds(peer, calls)),
-            rounds=rounds,
-        )
+
+        def peer_round():
+            wait_for_idle_threads()
+            peer_times.append(seconds(peer, calls))
+            wait_for_idle_threads()
+
+        benchmark.pedantic(lambda: our_times.append(seconds(ours, calls)), setup=peer_round, rounds=rounds)
         result = {
             "peer": peer_name,
             "peer_seconds": float(f"{min(peer_times):.3g}"),
