@@ -85,3 +85,14 @@ def test_bad_arguments(name):
         restaurant(5, difficulty=0.5)
     with pytest.raises(tctl.InputError, match="must be a Difficulty"):
         true_score(None, difficulty=True)
+
+
+@pytest.mark.parametrize(
+    ("words", "difficulty"), [("", HIDDEN), ("penalty=3 shortcut=1", Difficulty(penalty=3, shortcut=1))]
+)
+def test_the_command(run, words, difficulty):
+    run(f"simulate -n 50 --difficulty {words} -o log.csv")
+    np.testing.assert_allclose(
+        tctl.read("log.csv", state=[]).score, restaurant(50, difficulty=difficulty).score
+    )
+    assert "hard_share" in run("simulate --difficulty 0.5", status=2).err

@@ -213,3 +213,15 @@ def test_a_log_without_the_users_acts_is_refused():
         fit_user(restaurant(10))
     with pytest.raises(tctl.InputError, match=r"tctl\.read"):
         fit_user("log.csv")
+
+
+def test_the_command_annotates_and_fits(run):
+    run("simulate -n 300 --annotate --user confuse=0.6 -o acts.csv")
+    run("simulate -n 50 --user-from acts.csv --user silence=0.5 -o calls.csv")
+    fitted = fit_user(restaurant(300, user=RestaurantUser(confuse=0.6), annotate=True))
+    expected = restaurant(50, user=replace(fitted, silence=0.5))
+    np.testing.assert_allclose(tctl.read("calls.csv", state=[]).score, expected.score)
+    assert "also an input" in run("simulate --user-from acts.csv -o acts.csv", status=2).err
+    assert "--annotate" in run("simulate --user-from calls.csv", status=2).err
+    run("simulate -n 1 --annotate -o one.csv")
+    assert "trials" in run("simulate -n 1 --user-from one.csv").err

@@ -1,19 +1,22 @@
 """Write a log of simulated restaurant calls or tutoring dialogues."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import fields
+from collections.abc import Iterable
+from dataclasses import fields, replace
 from typing import Any
 
 from tctl.cli import options, output
 from tctl.corpus import Corpus
 from tctl.errors import InputError
+from tctl.io import read
 from tctl.io.export import log_table
 from tctl.rewards import load
-from tctl.simulate import RestaurantUser, best_policy, restaurant, tutor
+from tctl.simulate import ACT_COLUMNS, Difficulty, RestaurantUser, best_policy, fit_user, restaurant, tutor
 
 _PROBABILITIES = [field.name for field in fields(RestaurantUser)]
+_DIFFICULTIES = [field.name for field in fields(Difficulty)]
 _OWN_OPTIONS = {
-    "restaurant": ("policy", "epsilon", "noise", "user"),
+    "restaurant": ("policy", "epsilon", "noise", "user", "user_from", "annotate", "difficulty"),
     "tutor": ("students", "real", "effect", "noise_features"),
 }
 
@@ -33,6 +36,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument("--noise", type=float, help="the standard deviation of noise on the scores")
     group.add_argument(
         "--user", action="append", metavar="NAME=P", help=f"set a probability: {', '.join(_PROBABILITIES)}"
+    )
+    group.add_argument("--user-from", metavar="LOG", help="fit the probabilities to an annotated log")
+    group.add_argument("--annotate", action="store_true", default=None, help="also log the caller's acts")
+    group.add_argument(
+        "--difficulty",
+        action="extend",
+        nargs="*",
+        metavar="NAME=X",
+        help=f"add a hidden confounder, and perhaps set any of {', '.join(_DIFFICULTIES)}",
     )
     group = parser.add_argument_group("tutor")
     group.add_argument("--students", type=int, metavar="N", help="default: 20")
@@ -61,7 +73,7 @@ def run(args: Namespace) -> None:
                 raise InputError(
                     f"--{name.replace('_', '-')} belongs to `tctl simulate {domain}`. Leave it out."
                 )
-    options.check_output(args.output, args.policy or "uniform")
+    options.check_output(args.output, *filter(None, [args.policy, args.user_from]))
     with output.working("Simulating"):
         corpus = _tutor(args) if args.domain == "tutor" else _restaurant(args)
     output.emit(log_table(corpus), args)
@@ -73,10 +85,25 @@ def _tutor(args: Namespace) -> Corpus:
 
 
 def _restaurant(args: Namespace) -> Corpus:
-    user = RestaurantUser(**dict(map(_probability, args.user or ())))
+    user, difficulty = RestaurantUser(), None
+    if args.user_from is not None:
+        try:
+            user = fit_user(read(args.user_from, state=[], action=ACT_COLUMNS), warn=False)
+        except InputError as error:
+            raise InputError(
+                f"--user-from needs a log with the columns that --annotate writes. {error}"
+            ) from None
+        output.tell_notes(user.notes)
+    user = replace(user, **_settings("--user", args.user or (), _PROBABILITIES))
+    if args.difficulty is not None:
+        difficulty = Difficulty(**_settings("--difficulty", args.difficulty, _DIFFICULTIES))
     policy: Any = None
     if args.policy not in (None, "uniform"):
-        policy = best_policy(user) if args.policy == "best" else load(args.policy).greedy_policy
+        policy = (
+            best_policy(user, difficulty=difficulty)
+            if args.policy == "best"
+            else load(args.policy).greedy_policy
+        )
     return restaurant(
         1500 if args.dialogues is None else args.dialogues,
         seed=args.seed,
@@ -84,15 +111,20 @@ def _restaurant(args: Namespace) -> Corpus:
         epsilon=args.epsilon or 0.0,
         user=user,
         noise=args.noise or 0.0,
+        difficulty=difficulty,
+        annotate=bool(args.annotate),
         n_threads=args.threads,
     )
 
 
-def _probability(setting: str) -> tuple[str, Any]:
-    name, _, text = setting.partition("=")
-    if name not in _PROBABILITIES:
-        raise InputError(
-            f"--user {setting!r} must look like confuse=0.3. The names are {', '.join(_PROBABILITIES)}."
-        )
-    values = [options.number_or_word(value) for value in text.split(",")]
-    return name, values[0] if len(values) == 1 else values
+def _settings(option: str, settings: Iterable[str], names: list[str]) -> dict[str, Any]:
+    found = {}
+    for setting in settings:
+        name, _, text = setting.partition("=")
+        if name not in names:
+            raise InputError(
+                f"{option} {setting!r} must look like confuse=0.3. The names are {', '.join(names)}."
+            )
+        values = [options.number_or_word(value) for value in text.split(",")]
+        found[name] = values[0] if len(values) == 1 else values
+    return found
