@@ -220,3 +220,13 @@ def test_a_fit_that_reaches_max_iter_says_so():
 def test_a_fit_that_cannot_be_done_is_refused(log, params, message):
     with pytest.raises(tctl.InputError, match=message):
         fitted(log, **params)
+
+
+def test_a_log_of_one_turn_dialogues_has_no_successors_to_read():
+    log = [
+        dialogue(f"s{i} {action} {action}{i}", i + bonus)
+        for i in range(300)
+        for bonus, action in enumerate("xy")
+    ]
+    model = fitted(log * 2, tctl.RewardShaping)
+    assert [model.value(at(f"s{i}")) for i in range(300)] == pytest.approx(range(1, 301))

@@ -24,7 +24,8 @@ cdef class Layout:
         cdef const i32[::1] ending_pair = graph.ending_pair
         cdef const i32[::1] ending_final = graph.ending_final
         self.owner = first_pair, first_successor, successor, ending_pair, ending_final
-        cdef const i32* successors = NULL
+        # A log of one-turn dialogues has no successors to point at, but NULL would mean dense rows.
+        cdef const i32* successors = &ending_pair[0]
         if successor.shape[0]:
             successors = &successor[0]
         self.edges = Edges(
