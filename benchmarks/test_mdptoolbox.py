@@ -43,5 +43,5 @@ def test_toolbox(race, size, name, kind):
             assert_same,
             peer_name="pymdptoolbox",
             target=5 if name in SOLVERS else None,
-            **({"rounds": 3} if slow else {"calls": 5}),
+            **({"rounds": 3} if slow else {"calls": 20, "rounds": 7}),
         )
