@@ -151,15 +151,22 @@ def test_other_sources(runs):
         def __init__(self, message):
             self.model_dump = lambda: {"tool_calls": None, "function_call": None} | message
 
-    Path("logs").mkdir()
+    Path("logs/.checkpoints").mkdir(parents=True)
+    Path("logs/.checkpoints/0.json").write_text(json.dumps(runs[0]))
     for i, run in enumerate(runs):
-        Path(f"logs/{i:03}.json").write_text(json.dumps(run))
+        Path(f"logs/{i}.json").write_text(json.dumps(run))
     Path("wide.jsonl").write_text(lines(runs), encoding="utf-16")
     objects = [run | {"messages": tuple(map(SdkMessage, run["messages"]))} for run in runs]
     expected = rows(read_transcripts(runs))
     pd.DataFrame(runs).to_parquet("a.parquet")
     assert rows(read_transcripts(pd.read_parquet("a.parquet").to_dict("records"))) == expected
-    for source in ("logs", sorted(Path("logs").iterdir()), iter(runs), objects, pd.DataFrame(runs)):
+    for source in (
+        "logs",
+        [f"logs/{i}.json" for i in range(len(runs))],
+        iter(runs),
+        objects,
+        pd.DataFrame(runs),
+    ):
         assert rows(read_transcripts(source)) == expected
     assert rows(read_transcripts("wide.jsonl", encoding="utf-16")) == expected
     with pytest.raises(InputError, match="--encoding"):

@@ -1,36 +1,37 @@
 """Opens whatever `read_transcripts` was given as a series of conversations, and finds fields in them."""
 
-import codecs
 import difflib
 import io
 import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
-from typing import IO, Any, NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import msgspec
 import pyarrow as pa
 
 from tctl.errors import InputError
 from tctl.io.messages import Message, brief
+from tctl.io.sources import files_in, format_of
+from tctl.io.textfile import TextFile
 
 ABSENT = object()
-_SUFFIX = re.compile(r"\.(json|jsonl|ndjson)(\.gz|\.bz2|\.zst)?$", re.IGNORECASE)
+_FORMATS = {".json", ".jsonl", ".ndjson"}
 _SPACE = re.compile(r"[\s\ufeff]*")
 _BLOCK = 1 << 20
 
 
 def field(record: Any, path: str) -> Any:
     """The value at a dotted path, or ABSENT. A key may itself hold dots, and a number indexes a list."""
-    if isinstance(record, (list, tuple)):
-        record = {str(index): item for index, item in enumerate(record)}
-    if not isinstance(record, (dict, Mapping)):
-        return ABSENT
+    if type(record) is not dict:
+        if isinstance(record, (list, tuple)):
+            record = {str(index): item for index, item in enumerate(record)}
+        elif not isinstance(record, Mapping):
+            return ABSENT
     if path in record or "." not in path:
         return record.get(path, ABSENT)
     for key in _prefixes(path):
@@ -60,11 +61,13 @@ def _is_chat(value: Any) -> bool:
 
 def looks_like_transcripts(source: str) -> bool:
     """Whether a path leads to JSON that starts with lists of messages, as no table's rows do."""
-    path = Path(source).expanduser()
-    files = _files_in(path) if path.is_dir() else [path]
-    if not files or not files[0].is_file() or not _SUFFIX.search(files[0].name):
+    try:
+        first = files_in(Path(source).expanduser(), _FORMATS)[0]
+    except InputError:
         return False
-    with _opened(files[0], "utf-8") as file:
+    if not first.is_file() or format_of(first) not in _FORMATS:
+        return False
+    with TextFile(first, "utf-8").opened() as file:
         # Without zero bytes, UTF-16 matches too.
         head = file.read(_BLOCK).replace(b"\0", b"")
     return re.search(rb"[:\[]\s*\[\s*\{|^\[\s*\{.*\]\s*\n\[", head) is not None and b'"role"' in head
@@ -82,11 +85,7 @@ class Conversations:
 
     def of(self, source: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(source, (str, os.PathLike)):
-            path = Path(source).expanduser()
-            files = _files_in(path) if path.is_dir() else [path]
-            if not files:
-                raise InputError(f"{path} holds no transcripts: no file ends in .json, .jsonl or .ndjson.")
-            for file in files:
+            for file in files_in(Path(source).expanduser(), _FORMATS):
                 yield from self._in_file(file)
         elif isinstance(source, Mapping) or self._is_bare(source):
             yield from self._in_value("", source)
@@ -105,17 +104,17 @@ class Conversations:
             )
 
     def _in_file(self, path: Path) -> Iterator[tuple[str, Any]]:
-        if not path.is_file():
+        if not path.exists():
             raise InputError(f"{path}: there is no such file. Check the path.")
-        by_line = (suffix := _SUFFIX.search(path.name)) is not None and suffix[1].lower() != "json"
-        with _opened(path, self._encoding) as file:
-            if by_line:
+        name = str(path)
+        with TextFile(path, self._encoding).opened() as stream, io.BufferedReader(stream, _BLOCK) as file:
+            if format_of(path) in (".jsonl", ".ndjson"):
                 for number, line in enumerate(file, 1):
-                    yield from self._in_text(line, path, number)
+                    yield from self._in_text(line, name, number)
             else:
-                yield from self._in_text(file.read(), path, 0)
+                yield from self._in_text(file.read(), name, 0)
 
-    def _in_text(self, data: bytes, path: Path, line: int) -> Iterator[tuple[str, Any]]:
+    def _in_text(self, data: bytes, path: str, line: int) -> Iterator[tuple[str, Any]]:
         """The conversations in one line of a file, or with line 0 in all of it."""
         place = f"{path}, line {line}, " if line else f"{path}, "
         try:
@@ -126,7 +125,7 @@ class Conversations:
             yield from self._in_value(place, value)
 
     def _in_value(self, place: str, value: Any) -> list[tuple[str, Any]]:
-        if isinstance(value, Mapping) and field(value, self._messages) is ABSENT:
+        if isinstance(value, (dict, Mapping)) and field(value, self._messages) is ABSENT:
             # An export may wrap its conversations, as {"version": 2, "runs": [...]}.
             lists = [item for item in value.values() if isinstance(item, list) and item]
             lists = [item for item in lists if field(item[0], self._messages) is not ABSENT]
@@ -156,28 +155,7 @@ def _decoder(messages: str, fields: tuple[str, ...] | None) -> msgspec.json.Deco
     return msgspec.json.Decoder(shape | list[shape])
 
 
-def _files_in(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("[!._]*") if path.is_file() and _SUFFIX.search(path.name))
-
-
-@contextmanager
-def _opened(path: Path, encoding: str) -> Iterator[IO[bytes]]:
-    """A possibly compressed file, as UTF-8."""
-    try:
-        codec = codecs.lookup(encoding).name
-    except (LookupError, TypeError):
-        raise InputError(f"{encoding!r} is not an encoding. Try utf-8, utf-16 or cp1252.") from None
-    try:
-        stream = pa.transcoding_input_stream(pa.input_stream(path), codec, "utf-8")
-        with io.BufferedReader(stream, _BLOCK) as file:
-            yield file
-    except UnicodeError:
-        raise InputError(f"{path} is not {encoding} text. Name its encoding (--encoding).") from None
-    except (OSError, pa.ArrowException) as error:
-        raise InputError(f"{path} cannot be read ({error}). Check it, or export it again.") from None
-
-
-def _parse_leniently(data: bytes, path: Path, line: int) -> list[tuple[str, Any]]:
+def _parse_leniently(data: bytes, path: str, line: int) -> list[tuple[str, Any]]:
     """Python's parser names a fault's line, and reads the NaN and the half emoji that Python writes."""
     if b"\0" in data[:4]:
         raise UnicodeError

@@ -65,7 +65,7 @@ def walk(
                 last_input = "user"
             elif kind is Tool or kind is LegacyTool:
                 if message.is_error or message.status == "error" or reports_error(message.content):
-                    last_input, errors = "tool_error", min(errors + 1, _MOST_ERRORS)
+                    last_input, errors = "tool_error", errors + (errors < _MOST_ERRORS)
                 elif last_input != "tool_error":
                     last_input = "tool"
     except InputError as error:

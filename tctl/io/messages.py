@@ -144,7 +144,7 @@ def refuse_foreign(parts: list[Any]) -> None:
 def reports_error(content: Any) -> bool:
     """Whether the content of a tool's message says that the call failed."""
     if isinstance(content, str):
-        if not content.lstrip().startswith("{"):
+        if content.lstrip()[:1] != "{":
             return _ERROR_TEXT.match(content) is not None
         try:
             result = _decode_result(content)
@@ -174,6 +174,8 @@ def message_list(messages: Any) -> list[Any]:
 
 def label(value: object, name: str) -> str:
     """A single value as text that Arrow can hold."""
+    if type(value) in (int, bool):
+        return str(value)
     if isinstance(value, (dict, list, set, frozenset)):
         raise InputError(f"{name!r} is {brief(value)}. It must be one number, text or true/false value.")
     text = spelling(value)

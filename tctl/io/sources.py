@@ -23,7 +23,7 @@ def open_sources(source: Any, request: Request, encoding: str) -> Iterator[Sourc
         yield source
     elif isinstance(source, (str, os.PathLike)):
         path = Path(source).expanduser()
-        for file in _files_in(path) if path.is_dir() else [path]:
+        for file in files_in(path, _LOGS):
             yield _open_file(file, request, encoding)
     elif isinstance(source, (list, tuple)) and source and isinstance(source[0], Mapping):
         yield open_records(source, request, "the rows", lambda row: f"row {row} (from 0)")
@@ -34,21 +34,23 @@ def open_sources(source: Any, request: Request, encoding: str) -> Iterator[Sourc
         yield open_frame(source, request)
 
 
-def _format(path: Path) -> str:
+def format_of(path: Path) -> str:
     return (path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
 
 
-def _files_in(folder: Path) -> list[Path]:
-    """The logs, without the checkpoints, lock files and unfinished parts that programs leave beside them."""
+def files_in(folder: Path, formats: set[str]) -> list[Path]:
+    """A file itself, or a folder's logs without the checkpoints, locks and unfinished parts beside them."""
+    if not folder.is_dir():
+        return [folder]
     files = [
         path
         for path in folder.rglob("*")
-        if _format(path) in _LOGS
+        if format_of(path) in formats
         and path.is_file()
         and not any(part.startswith((".", "_", "~$")) for part in path.relative_to(folder).parts)
     ]
     if not files:
-        raise InputError(f"{folder} holds no log: no file ends in {', '.join(sorted(_LOGS))}.")
+        raise InputError(f"{folder} holds no log: no file ends in {', '.join(sorted(formats))}.")
     # By number too, so that a dialogue cut in two by part-9 and part-10 keeps its order.
     return sorted(files, key=lambda path: (re.sub(r"[0-9]+", lambda n: n[0].zfill(20), str(path)), path))
 
@@ -56,7 +58,7 @@ def _files_in(folder: Path) -> list[Path]:
 def _open_file(path: Path, request: Request, encoding: str) -> Source:
     if not path.exists():
         raise InputError(f"{path}: there is no such file. Check the path.")
-    kind = _format(path)
+    kind = format_of(path)
     if kind in _PARQUET:
         from tctl.io.parquet import open_parquet
 

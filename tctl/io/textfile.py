@@ -29,7 +29,7 @@ class TextFile:
         self._content = path if path.is_file() else _spooled(path)
 
     @contextmanager
-    def _opened(self) -> Iterator[Any]:
+    def opened(self) -> Iterator[Any]:
         try:
             with pa.input_stream(self._content, COMPRESSIONS.get(self.path.suffix.lower())) as stream:
                 yield pa.transcoding_input_stream(stream, self.encoding, "utf-8")
@@ -45,12 +45,12 @@ class TextFile:
 
     def lines(self) -> Iterator[str]:
         """Lines with their ends, and with surrogates for bytes that are not UTF-8."""
-        with self._opened() as stream:
+        with self.opened() as stream:
             yield from io.TextIOWrapper(stream, "utf-8-sig", errors="surrogateescape", newline="")
 
     def blocks(self, whole_rows: Callable[[memoryview, bool], int], skip: int = 0) -> Iterator[memoryview]:
         """The text after `skip` bytes. whole_rows(text, is_last) says where to cut it."""
-        with self._opened() as stream:
+        with self.opened() as stream:
             rest = stream.read(3 + skip).removeprefix(codecs.BOM_UTF8)[skip:]
             is_last = False
             while rest or not is_last:

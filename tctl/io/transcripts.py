@@ -3,8 +3,9 @@
 import os
 import unicodedata
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -71,8 +72,8 @@ def read_transcripts(
         )
     if unknown := log.never_found():
         role, path = unknown[0]
-        # The first pass skipped the other fields, and an iterator cannot be read again.
-        again = not isinstance(source, Iterator)
+        # The first pass skipped a file's other fields. A pipe cannot be read again.
+        again = isinstance(source, (str, os.PathLike)) and not Path(source).is_fifo()
         record = next(Conversations(messages, encoding).of(source))[1] if again else log.first
         remedy = no_such_field(record if isinstance(record, Mapping) else {}, role, path)
         raise InputError(f"{_name_of(source)}: no conversation has a field {path!r}. {remedy}")
