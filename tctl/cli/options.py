@@ -1,7 +1,9 @@
 """The options that several commands share, and what they mean in Python."""
 
+import errno
 import os
 import runpy
+import tempfile
 import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
@@ -189,3 +191,10 @@ def check_output(output: str | None, *inputs: str) -> None:
             raise InputError(f"{output} is also an input, and would be overwritten. Choose another output.")
         if source.resolve() in path.resolve().parents:
             raise InputError(f"{output} is inside the log folder {source}. Choose an output outside it.")
+    try:
+        if path.exists() and not os.access(path, os.W_OK):
+            raise PermissionError(errno.EACCES, "The file is read-only")
+        if path.is_file() or not path.exists():  # A pipe or a device is written in place.
+            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {output}: {error.strerror}. Choose another output.") from None
