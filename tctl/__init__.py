@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from tctl.io.transcripts import read_transcripts
     from tctl.planning.linear_q import LinearQ
     from tctl.planning.lspi import lspi, lstdq
+    from tctl.report.fit import fit_report
     from tctl.studies.curve import LearningCurve, learning_curve
     from tctl.studies.held_out import paper_models
 else:
@@ -36,6 +37,7 @@ else:
         "LearningCurve": "studies.curve",
         "learning_curve": "studies.curve",
         "paper_models": "studies.held_out",
+        "fit_report": "report.fit",
         "LinearQ": "planning.linear_q",
         "lspi": "planning.lspi",
         "lstdq": "planning.lspi",
@@ -75,6 +77,7 @@ __all__ = [
     "convergence",
     "discounted_returns",
     "estimate_mdp",
+    "fit_report",
     "kappa",
     "learning_curve",
     "learning_curve",

@@ -5,11 +5,11 @@ from argparse import ArgumentParser, Namespace
 import numpy as np
 
 from tctl._table import Table
-from tctl.cli import output
+from tctl.cli import output, reporting
 from tctl.rewards import TCTL, AdditiveReward
 from tctl.simulate import best_policy, restaurant, true_score
 from tctl.states import States
-from tctl.studies.compare import length_predictions
+from tctl.studies.compare import compare, length_predictions
 from tctl.studies.ranks import spearman
 
 _N_TRAIN, _N_TEST = 1300, 1000
@@ -18,9 +18,11 @@ _STATES_SHOWN = 10
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0)
+    reporting.add_option(parser)
 
 
 def run(args: Namespace) -> None:
+    reporting.check(args)
     calls = restaurant(_N_TRAIN + _N_TEST, seed=args.seed, n_threads=args.threads)
     train, test = calls.take(np.arange(_N_TRAIN)), calls.take(np.arange(_N_TRAIN, len(calls)))
     hidden = TCTL(states=States(final=[])).fit(train, warn=False)
@@ -59,6 +61,11 @@ def run(args: Namespace) -> None:
     truth = Table({"policy": list(policies), "true score": scores, "share of gap closed": closed})
     policy = hidden.greedy_policy.table()
 
+    if args.report is not None:
+        from tctl.report.demo import demo_report
+
+        comparison = compare(train, seed=args.seed, n_threads=args.threads)
+        reporting.write(args, lambda: demo_report(train, comparison, rankings, truth, policy[:_STATES_SHOWN]))
     if args.json:
         output.print_json({"spearman": rankings, "policy": policy, "true_scores": truth})
         return

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tctl._table import Table, cell_text
-from tctl.cli import options, output
+from tctl.cli import options, output, reporting
 from tctl.errors import InputError
 from tctl.studies.convergence import Convergence, convergence
 from tctl.studies.estimation import MIN_COUNT
@@ -53,14 +53,25 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--convergence", action="store_true", help="refit as groups are added, in 20 orders")
     parser.add_argument("--seed", type=int, default=0, help="for the folds and the random draws")
     parser.add_argument("--keep-outliers", dest="clip_outliers", action="store_false", help="clip no score")
+    reporting.add_option(parser)
     options.add_states(parser)
     options.add_log(parser)
     parser.set_defaults(min_count=MIN_COUNT)
 
 
 def run(args: Namespace) -> None:
+    reporting.check(args, args.log)
     findings = study(args)
     output.tell_notes(findings.notes)
+    if args.report is not None:
+        from tctl.report.features import features_report
+
+        parts = findings.ranking, findings.selection, findings.convergence
+        words = _verdict(findings)
+        reporting.write(
+            args,
+            lambda: features_report(*parts, verdict=words, notes=findings.notes, name=reporting.name(args)),
+        )
     if args.json:
         output.print_json(findings.to_dict())
     else:

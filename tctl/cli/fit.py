@@ -3,7 +3,8 @@
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
-from tctl.cli import options, output
+import tctl
+from tctl.cli import options, output, reporting
 from tctl.rewards import METHODS, RewardModel
 from tctl.studies.compare import compare
 
@@ -14,6 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="MODEL", help="the model file to write")
     parser.add_argument("--method", choices=METHODS, help="default: the one that ranks best")
     parser.add_argument("--seed", type=int, default=0, help="for the cross-validation folds")
+    reporting.add_option(parser)
     options.add_states(parser)
     options.add_log(parser)
     group = parser.add_argument_group("parameters of shaping and tctl")
@@ -33,6 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     options.check_output(args.output, args.log)
+    reporting.check(args, args.log, args.output)
     candidates = _candidates(args)
     with output.working("Reading"):
         corpus = options.read_log(args, state=args.state)
@@ -40,8 +43,11 @@ def run(args: Namespace) -> None:
     model = candidates[comparison.best.name]
     with output.working("Fitting"):
         model.set_params(n_threads=args.threads).fit(corpus, warn=False).set_params(n_threads=None)
-    if args.output is not None:
-        model.save(args.output)
+    with reporting.writing(
+        args, lambda: tctl.fit_report(corpus, comparison=comparison, model=model, name=reporting.name(args))
+    ):
+        if args.output is not None:
+            model.save(args.output)
 
     output.tell_notes(model.notes)
     if args.json:
@@ -59,6 +65,7 @@ def run(args: Namespace) -> None:
                 "verdict": comparison.verdict,
                 "notes": model.notes,
                 "model": args.output,
+                "report": args.report,
             }
         )
         return

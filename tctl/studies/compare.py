@@ -21,7 +21,7 @@ from tctl.studies.ranks import spearman
 
 LENGTH = "length alone"
 # A large log can tell a correlation this small from 0, but nobody could use it.
-_NEXT_TO_NOTHING = 0.1
+NEXT_TO_NOTHING = 0.1
 
 
 @dataclass(frozen=True)
@@ -105,7 +105,7 @@ class Comparison:
     def _judge(self, what: str, rankings: list[tuple[str, Ranking]], length: Ranking) -> str:
         name, best = rankings[0]
         figures = f"(Spearman {best.spearman:.2f} against {length.spearman:.2f})"
-        if best.beats_chance and best.spearman < _NEXT_TO_NOTHING:
+        if best.beats_chance and best.spearman < NEXT_TO_NOTHING:
             return (
                 f"{name} ranks {what} barely better than chance (Spearman {best.spearman:.2f}): it has "
                 "learnt next to nothing from these state columns."

@@ -1,0 +1,60 @@
+"""`--report FILE.html`. A command calls `add_option`, then `check` before its work, and `write` after it."""
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tctl._archive import replacing
+from tctl.cli import options, output
+from tctl.errors import InputError
+from tctl.report.extra import require_page_libraries
+
+if TYPE_CHECKING:
+    from tctl.report.page import Page
+
+
+def add_option(parser: ArgumentParser) -> None:
+    parser.add_argument("--report", metavar="FILE.html", help="also write a self-contained page, for people")
+
+
+def check(args: Namespace, *others: str | None) -> None:
+    """Refuse a report that cannot be made, or would replace one of the command's `others` files."""
+    if args.report is None:
+        return
+    path, taken = Path(args.report).expanduser(), [name for name in others if name is not None]
+    # This also keeps a slip such as `--report calls.csv` from destroying a log.
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"--report {args.report!r} must name an .html file, such as report.html.")
+    if path.resolve() in [Path(name).expanduser().resolve() for name in taken]:
+        raise InputError(
+            f"{args.report} is given twice, and the report would replace it. Choose another name."
+        )
+    options.check_output(args.report, *taken)
+    require_page_libraries()
+
+
+def name(args: Namespace) -> str:
+    """What a page calls the log. Its folders are left out, since pages get sent around."""
+    return Path(args.log).expanduser().absolute().name
+
+
+@contextmanager
+def writing(args: Namespace, page: Callable[[], "Page"]) -> Iterator[None]:
+    """Draft the report, let the caller save its other files, and only then put the report in place."""
+    if args.report is None:
+        yield
+        return
+    with output.working("Drawing the report"):
+        content = page().html().encode()
+    with replacing(args.report) as file:
+        file.write(content)
+        file.flush()
+        yield
+    output.tell_notes([f"Wrote the report to {args.report}"])
+
+
+def write(args: Namespace, page: Callable[[], "Page"]) -> None:
+    with writing(args, page):
+        pass

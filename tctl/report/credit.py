@@ -1,0 +1,99 @@
+"""Turn-by-turn credit for a log's best and worst dialogues."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from tctl._labels import LabelRows
+from tctl._table import Table
+from tctl._types import Floats, Integers
+from tctl.corpus import Corpus
+from tctl.report.cells import Bar, Phrase, bars, digits_for, number
+from tctl.report.page import Block, Fold, Heading, Section
+from tctl.rewards import RewardModel
+
+_EACH_END = 3
+# A longer dialogue shows its first and last turns, and those with the largest credit or blame.
+_MOST_TURNS, _OUTER_TURNS, _LARGEST_TURNS = 30, 4, 10
+_MOST_CHANGES = 4
+
+
+def credit_section(corpus: Corpus, model: RewardModel) -> Section:
+    # Ties are broken at random. Breaking them by prediction would flatter the reward.
+    scored = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(corpus.score)))
+    ranked = scored[np.argsort(-corpus.score[scored], kind="stable")]
+    n_each = min(_EACH_END, len(ranked) // 2)
+    picked = corpus.take(np.append(ranked[:n_each], ranked[::-1][:n_each]))
+    rewards = np.split(model.rewards(picked), picked.offsets[1:-1])
+    later = np.concatenate([[0], *(credit[1:] for credit in rewards)])
+    span = later.min(), later.max()
+
+    discounted = f", with a discount of {model.discount:g} a turn" * (model.discount < 1)
+    blocks: list[Block] = [
+        "The dialogues with the highest and lowest real scores, with ties broken at random. Credit is the "
+        "reward of the final model, which was fitted on these dialogues too. The first turn's credit also "
+        "holds what was expected from the start, so it has no bar. The running total ends at the predicted "
+        f"score{discounted}."
+    ]
+    for i, (credit, predicted) in enumerate(zip(rewards, model.predict(picked), strict=True)):
+        if i % n_each == 0:
+            blocks.append(Heading("Lowest scores" if i else "Highest scores"))
+        dialogue, digits = picked.take([i]), digits_for([picked.score[i], predicted])
+        title = Phrase(
+            f"Dialogue {{}} scored {number(picked.score[i], digits)}, predicted {number(predicted, digits)}, "
+            f"in {len(credit):,} turn{'s' * (len(credit) > 1)}",
+            *dialogue.ids,
+        )
+        total = np.cumsum(credit * model.discount ** np.arange(len(credit)))
+        turns = _turns(dialogue, model.read_options["state"], credit, total + predicted - total[-1], span)
+        blocks.append(Fold(title, [turns], open=i % n_each == 0))
+    return Section("Credit, turn by turn", blocks)
+
+
+def _turns(
+    dialogue: Corpus, features: Sequence[str], credit: Floats, total: Floats, span: Sequence[float]
+) -> Table:
+    """A row per turn shown, and one for each run of turns between them."""
+    shown = _worth_showing(credit)
+    runs = list(pairwise(np.unique([*shown, *(shown + 1)]).tolist()))
+    moves, numbers = dialogue.transitions, dialogue.turns
+    digits, total_digits = digits_for(span if any(span) else credit), digits_for(total)
+    rows = []
+    for first, stop in runs:
+        if stop - first > 1:
+            turn, event = "⋮", Phrase(f"{stop - first:,} more turns")
+        else:
+            step = dialogue.steps[first]
+            turn = str(numbers[first]).removesuffix(".0")
+            before, after = (_row(dialogue.states, rows[step]) for rows in (moves.state, moves.next_state))
+            changes = {name: after[name] for name in features if after[name] != before[name]}
+            event = _event(list(_row(dialogue.actions, moves.action[step]).values()), changes)
+        amount = credit[first:stop].sum()
+        has_bar = first > 0 and stop - first == 1
+        bar = bars([amount], span=span, digits=digits)[0] if has_bar else Bar(number(amount, digits))
+        rows.append((turn, event, bar, number(total[stop - 1], total_digits)))
+    names = ("Turn", "Action, and what changed", "Credit", "Running total")
+    return Table(dict(zip(names, zip(*rows, strict=True), strict=True)))
+
+
+def _worth_showing(credit: Floats) -> Integers:
+    turns = np.arange(len(credit))
+    if len(turns) <= _MOST_TURNS:
+        return turns
+    inner = turns[_OUTER_TURNS:-_OUTER_TURNS]
+    largest = inner[np.argsort(-np.abs(credit[inner]), kind="stable")[:_LARGEST_TURNS]]
+    return np.concatenate([turns[:_OUTER_TURNS], largest, turns[-_OUTER_TURNS:]])
+
+
+def _row(table: LabelRows, row: int) -> dict[str, str]:
+    return {labels.name: labels.spellings[table.codes[row, i]] for i, labels in enumerate(table.columns)}
+
+
+def _event(action: list[str], changes: dict[str, str]) -> Phrase:
+    listed = list(changes.items())[:_MOST_CHANGES]
+    words = (
+        " ".join(["{}"] * len(action)) + " → " * bool(listed) + ", ".join(["{}\u00a0=\u00a0{}"] * len(listed))
+    )
+    rest = f" and {len(changes) - len(listed):,} more" * (len(changes) > len(listed))
+    return Phrase(words + rest, *action, *(label for change in listed for label in change))

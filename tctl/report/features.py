@@ -1,0 +1,166 @@
+"""The page of `tctl features`. Noise raises every in-sample value, so none appears without a held-out one."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tctl._table import Table
+from tctl.report.cells import Number, Phrase, bars, digits_for, number
+from tctl.report.page import MOST_ROWS, Beside, Block, Fold, Page, Section
+from tctl.report.plots import Palette, Plot
+from tctl.studies.convergence import Convergence
+from tctl.studies.feature_results import FeatureRanking, FeatureResult, FeatureSelection, action_text
+
+_CHANGES_SHOWN, _POLICIES_SHOWN, _CUTS_SHOWN = 15, 12, 8
+
+
+def features_report(
+    ranking: FeatureRanking,
+    selection: FeatureSelection | None,
+    convergence: Convergence | None,
+    *,
+    verdict: str,
+    notes: Sequence[str],
+    name: str,
+) -> Page:
+    n_helping = sum(result.helps for result in ranking)
+    if n_helping:
+        headline = f"{n_helping} of {len(ranking)} candidates help{'s' * (n_helping == 1)} the policy"
+    else:
+        headline = "Keep the state as it is" if ranking.tested else "This log is too small to tell"
+    sections = [_gains(ranking), _values(ranking)]
+    if selection is not None:
+        sections.append(_selection(selection))
+    sections.append(_policies(ranking))
+    if convergence is not None:
+        sections.append(_convergence(convergence, ranking.state if selection is None else selection.state))
+    return Page(
+        title=f"State features report: {name}",
+        headline=headline,
+        verdict=[verdict],
+        favourable=bool(n_helping),
+        facts={
+            "Dialogues": ranking.n_dialogues,
+            "Groups": ranking.n_groups,
+            "Outcome": ranking.outcome,
+            "Discount": f"{ranking.gamma:g}",
+            "Baseline state": Phrase.listing(ranking.state),
+        },
+        notes=notes,
+        sections=[section for section in sections if section.blocks],
+    )
+
+
+def _gain_table(results: Sequence[FeatureResult], random: FeatureResult | None = None) -> Table:
+    rows = [*results[: MOST_ROWS - 1], *filter(None, [random])]
+    return Table(
+        {
+            "Feature": ["random noise" if row is random else Phrase("{}", row.feature) for row in rows],
+            "Helps": [bool(row.helps) for row in rows],
+            "Held-out gain": bars(
+                [row.gain for row in rows], [row.gain_interval for row in rows], muted=-1 if random else None
+            ),
+        }
+    )
+
+
+def _gains(ranking: FeatureRanking) -> Section:
+    introduction = (
+        "The gain is how much better the policy does with the feature added to the baseline state, on "
+        f"{ranking.n_folds} held-out folds, with its 95% interval. A feature helps if its gain is clearly "
+        "above 0, allowing for the number of candidates. The last row is a feature drawn at random."
+    ) + f" The best {MOST_ROWS - 1} candidates are shown." * (len(ranking) >= MOST_ROWS)
+    return Section("What each feature gains", [introduction, _gain_table(ranking, ranking.random)])
+
+
+def _values(ranking: FeatureRanking) -> Section:
+    base = ranking.baseline
+    results = [r for r in (*ranking[: MOST_ROWS - 2], ranking.random) if math.isfinite(r.held_out_ecr)]
+    if not results or not math.isfinite(base.held_out_ecr):
+        return Section("", [])
+    held_out = [base.held_out_ecr, *(r.held_out_ecr for r in results)]
+    in_sample = [base.ecr, *(r.ecr for r in results)]
+    digits = digits_for(held_out + in_sample)
+    table: dict[str, Any] = {
+        "State": [
+            "baseline",
+            *("+ random noise" if r is ranking.random else Phrase("+ {}", r.feature) for r in results),
+        ],
+        "Held-out ECR": [number(value, digits) for value in held_out],
+        "In-sample ECR": [number(value, digits) for value in in_sample],
+        "States": [base.n_states, *(r.n_states for r in results)],
+        "Diffs": [0, *(r.diffs for r in results)],
+        "Policy change": [Number(f"{share:.1%}") for share in (0, *(r.policy_change for r in results))],
+    }
+    introduction = (
+        "ECR is the policy's expected cumulative reward. Diffs counts the states whose action changes, and "
+        "policy change is their share of the visits. Trust the held-out column: the in-sample ones rise with "
+        "noise too, as the last row shows."
+    )
+    return Section("Held out against in-sample", [introduction, Table(table)])
+
+
+def _selection(selection: FeatureSelection) -> Section:
+    steps = [ranking[name] for ranking, name in zip(selection.rounds, selection.selected, strict=False)]
+    steps += [ranking[0] for ranking in selection.rounds[len(steps) :]]
+    introduction = "Features were added one at a time, while one helped. Each gain is over the step before."
+    return Section("Forward selection", [introduction, _gain_table(steps)])
+
+
+def _policies(ranking: FeatureRanking) -> Section:
+    folds: list[Block] = []
+    for result in [r for r in ranking if r.diffs and math.isfinite(r.gain)][:_POLICIES_SHOWN]:
+        changes = sorted((state for state in result.policy if state.differs), key=lambda state: -state.visits)
+        rows = changes[:_CHANGES_SHOWN]
+        columns: dict[str, Any] = {
+            "In state": [Phrase.listing(row.state) for row in rows],
+            "With value": [Phrase("{}", row.value) for row in rows],
+            "Action": [
+                Phrase("{} → {}", action_text(r.baseline_action), action_text(r.action)) for r in rows
+            ],
+            "Visits": [row.visits for row in rows],
+        }
+        gain = number(result.gain, digits_for([result.gain, *result.gain_interval]))
+        title = f"{{}} {'helps' if result.helps else 'is not shown to help'}: held-out gain {gain}"
+        rest = [f"And {len(changes) - len(rows):,} rarer changes."] * (len(changes) > len(rows))
+        folds.append(Fold(Phrase(title, result.feature), [Table(columns), *rest], result.helps and not folds))
+    introduction = (
+        "Where the best candidates change the baseline's action, most visited first. The policies are fitted "
+        "on the whole log, and the changes of a feature that does not help may be noise."
+    )
+    return Section("How the policy changes", [introduction, *folds] if folds else [])
+
+
+def _convergence(study: Convergence, state: Sequence[str]) -> Section:
+    # The last cut holds every group, so nothing is left to hold out.
+    cuts = np.flatnonzero(np.isfinite(study.held_out_ecr))
+    if not len(cuts):
+        return Section("", [])
+    sizes, held_out, in_sample = study.sizes[cuts], study.held_out_ecr[cuts], study.ecr[cuts]
+
+    def draw(axes: Any, palette: Palette) -> None:
+        marker = "o" if len(cuts) < 20 else None
+        axes.plot(sizes, held_out, color=palette.main, marker=marker, ms=4, label="Held out")
+        axes.plot(sizes, in_sample, "--", color=palette.second, marker=marker, ms=4, label="In-sample")
+        axes.set(xlabel="Groups fitted on", ylabel="ECR")
+        axes.locator_params(axis="x", integer=True)
+        axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2, borderaxespad=0)
+
+    rows = np.unique(np.linspace(0, len(cuts) - 1, _CUTS_SHOWN).round().astype(int))
+    digits = digits_for([*held_out, *in_sample])
+    table: dict[str, Any] = {
+        "Groups": sizes[rows],
+        "Held-out ECR": [number(value, digits) for value in held_out[rows]],
+        "In-sample ECR": [number(value, digits) for value in in_sample[rows]],
+        "Diffs": [number(value, 1) for value in study.diffs[cuts][rows]],
+    }
+    introduction = (
+        f"The policy is refitted as groups are added, in {study.n_orders} random orders. The log is large "
+        "enough once the held-out value stops rising and the in-sample one has come down to meet it. Diffs "
+        "counts the states whose action is not yet the whole log's."
+    )
+    plot = Plot("Held-out and in-sample ECR as groups are added", draw)
+    state_line = Phrase("State: " + " ".join(["{}"] * len(state)), *state) if state else "State: none"
+    return Section("Is the log large enough?", [introduction, state_line, Beside([plot, Table(table)])])

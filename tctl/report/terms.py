@@ -1,0 +1,61 @@
+"""What the additive reward or PARADISE learnt, in words."""
+
+from typing import Any
+
+from tctl._table import Table
+from tctl.report.cells import Phrase, bars, digits_for, number
+from tctl.report.page import MOST_ROWS, Block, Fold, Heading, Section
+from tctl.rewards.linear import LinearModel
+
+_ROWS_OPEN = 8
+_WORDS = {
+    "turn": "Every turn",
+    "action": "Does {}",
+    "next": "Leaves {} as {}",
+    "next_and_action": "Leaves {} as {} after {}",
+    "final": "Ends with {} as {}",
+    "final_state": "Ends with {} as {}",
+    "last_state": "Has {} as {} before the last action",
+    "last_action": "Ends on {}",
+}
+
+
+def terms_section(model: LinearModel, *, trusted: bool) -> Section:
+    """`trusted` says whether held-out dialogues bore the model out."""
+    start = number(model.intercept, digits_for([model.intercept]))
+    blocks: list[Block] = [
+        f"A predicted score starts at {start}, gains the worth of the ending, and loses the cost of each "
+        "turn. The rows that move this log's scores most come first. They are associations: an action that "
+        "is taken when things go badly looks costly, whether or not it does harm."
+        + " Held-out dialogues did not bear this reward out, so these rows may be noise."
+        * (not trusted),
+    ]
+    if len(worths := model.worth_table()):
+        blocks += [Heading("What an ending is worth, beside an average one")]
+        blocks += _tables(worths, "A dialogue that…", worths["worth"], "dialogues")
+    costs = model.cost_table()
+    blocks += [Heading("What a turn costs"), "A turn pays for every row that describes it."]
+    blocks += _tables(costs, "A turn that…", -costs["cost"], "turns")
+    return Section("What the reward learnt", blocks)
+
+
+def _tables(terms: Table, subject: str, amounts: Any, counted: str) -> list[Block]:
+    listed = terms[:MOST_ROWS]
+    table = Table(
+        {
+            subject: [_described(term) for term in listed],
+            "Effect on the score": bars(amounts[:MOST_ROWS]),
+            counted.capitalize(): listed[counted],
+        }
+    )
+    if len(table) <= _ROWS_OPEN + 2:
+        return [table]
+    title = f"{len(table) - _ROWS_OPEN} more" + f", of {len(terms):,} rows in all" * (len(terms) > len(table))
+    return [table[:_ROWS_OPEN], Fold(title, [table[_ROWS_OPEN:]])]
+
+
+def _described(term: dict[str, Any]) -> Phrase:
+    if term["kind"] == "unchanged":
+        return Phrase("Changes nothing in the state" if term["label"] == "yes" else "Changes the state")
+    labels = [term[part] for part in ("feature", "label", "action") if term[part] is not None]
+    return Phrase(_WORDS[term["kind"]], *labels) if labels or term["kind"] == "turn" else Phrase("Ends")
