@@ -8,10 +8,17 @@ from typing import NoReturn
 
 from tctl._table import printable
 from tctl._version import __version__
-from tctl.cli import demo, features, fit, score, simulate
+from tctl.cli import demo, features, fit, reproduce, score, simulate
 from tctl.errors import InputError
 
-_COMMANDS = {"demo": demo, "features": features, "fit": fit, "score": score, "simulate": simulate}
+_COMMANDS = {
+    "demo": demo,
+    "features": features,
+    "fit": fit,
+    "reproduce": reproduce,
+    "score": score,
+    "simulate": simulate,
+}
 
 
 class _Parser(argparse.ArgumentParser):

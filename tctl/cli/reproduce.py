@@ -1,0 +1,98 @@
+"""Run both papers' experiments on simulated logs, and draw their figures."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from tctl._table import Table
+from tctl.cli import output
+from tctl.errors import InputError
+from tctl.report import canvas, paper_figures
+from tctl.studies import papers
+from tctl.studies.papers import RestaurantExperiment, TutorExperiment
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    figures = parser.add_mutually_exclusive_group()
+    figures.add_argument(
+        "-o",
+        "--output",
+        default="tctl-figures",
+        metavar="FOLDER",
+        help="for the figures; default: tctl-figures",
+    )
+    figures.add_argument(
+        "--no-figures", action="store_true", help="print the tables, which need no matplotlib"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="for the logs and the splits")
+
+
+def run(args: Namespace) -> None:
+    folder = None if args.no_figures else _checked_folder(args.output)
+    with output.working("Running the experiments"):
+        restaurant = RestaurantExperiment.run(args.seed, args.threads)
+        tutor = TutorExperiment.run(args.seed, args.threads)
+        drawn = [] if folder is None else _draw(restaurant, tutor, folder)
+    if args.json:
+        results = {"restaurant": restaurant.to_dict(), "tutor": tutor.to_dict()}
+        output.print_json({"seed": args.seed, **results, "figures": drawn})
+        return
+    output.say("The logs are simulated. They have the shape of the papers' data, and are not those data.")
+    _show_restaurant(restaurant)
+    _show_tutor(tutor)
+    if drawn:
+        output.say()
+        output.say(f"Drew {', '.join(drawn)}")
+
+
+def _checked_folder(name: str) -> Path:
+    try:
+        canvas.require_matplotlib()
+    except InputError as error:
+        raise InputError(f"{error} For the tables alone, give --no-figures.") from None
+    folder = Path(name).expanduser()
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"{name} is a file. Give -o a folder for the figures.")
+    return folder
+
+
+def _draw(restaurant: RestaurantExperiment, tutor: TutorExperiment, folder: Path) -> list[str]:
+    figures = {
+        folder / "learning-curves.png": paper_figures.learning_curves(restaurant),
+        folder / "convergence.png": paper_figures.convergence(tutor),
+        folder / "feature-gains.png": paper_figures.gains(tutor),
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    for path, figure in figures.items():
+        canvas.save(figure, path)
+    return list(map(str, figures))
+
+
+def _show_restaurant(experiment: RestaurantExperiment) -> None:
+    output.say()
+    output.say(f"El Asri, Laroche and Pietquin (2014), on {papers.N_CALLS:,} restaurant calls.")
+    output.say('The literal setting is evaluation="monte_carlo", floor=0.')
+    output.show("Mean Spearman correlation on held-out calls, by training size:", experiment.by_size())
+    output.show(
+        f"At {papers.SIZES[-1]:,} calls. Hiding the final slots is not in the paper:", experiment.summary()
+    )
+    output.show("What the completion-aware policy really scores:", experiment.policies)
+
+
+def _show_tutor(experiment: TutorExperiment) -> None:
+    literal = experiment.steps[papers.N_STUDENTS, "literal"]
+    output.say()
+    output.say(f"Tetreault and Litman (2006), on {papers.N_STUDENTS} students with 5 dialogues each.")
+    output.say("The literal setting maximises the median split of learning gain; the default, the score.")
+    output.show(
+        "Literal policies, as value: action (visits). A star marks a change:", literal.first.policy_table()
+    )
+    refined = literal.second.policy_table()
+    for name in papers.CANDIDATES:
+        columns = (*papers.BASELINE, "baseline", f"with {name}")
+        output.show(f"Adding {name} to both:", Table({column: refined[column] for column in columns}))
+    output.show("Diffs, and the share of visits whose action changes:", experiment.summary())
+    output.show(
+        "States whose action differs from the final cut's, by added feature:", experiment.diffs_by_cut(), 2
+    )
+    for setting in papers.OUTCOMES:
+        output.show(f"Held-out gain, {setting} setting. Not in the paper:", experiment.gains(setting))
