@@ -21,6 +21,7 @@ from tctl.studies.convergence import convergence
 from tctl.studies.estimation import estimate_mdp
 from tctl.studies.features import rank_features, select_features
 from tctl.studies.outcomes import learning_gain, median_split, turn_rewards
+from tctl.studies.validation import cross_validate
 
 if TYPE_CHECKING:
     from tctl.io.decisions import transcript_features
@@ -84,6 +85,7 @@ __all__ = [
     "compare",
     "discounted_returns",
     "kappa",
+    "learning_curve",
     "learning_gain",
     "load",
     "log_table",

@@ -209,7 +209,14 @@ def test_splits_with_nothing_to_learn_are_counted_out():
 def test_every_form_of_given_splits():
     order = orders(CALLS, 1)[0]
     expected = by_hand(CALLS, 100, order)
-    for split in (order, order[:100].tolist(), (order[:100], order[100:]), [order[:100], list(order[100:])]):
+    for split in (
+        order,
+        order.astype(np.uint16),
+        order.repeat(2)[::2],
+        order[:100].tolist(),
+        (order[:100], order[100:]),
+        [order[:100], list(order[100:])],
+    ):
         assert_allclose(learning_curve(CALLS, [100], splits=iter([split])).spearman[0, 0], expected)
     some = learning_curve(CALLS, [100], splits=[(order[:150], order[300:])])
     assert_allclose(some.spearman[0, 0], by_hand(CALLS, 100, np.r_[order[:100], order[300:]]))
@@ -242,7 +249,7 @@ def test_every_form_of_given_splits():
         ({"splits": [[0.0, 1.0, 2.0]]}, "whole numbers"),
         ({"splits": [[0, [1], 2]]}, "whole numbers"),
         ({"splits": [0, 1, 2]}, "whole numbers"),
-        ({"splits": [[0, 1]]}, "trains on 2"),
+        ({"splits": [[0, 1]]}, "lists 2 training"),
         ({"splits": [[0, 1, 1]]}, "twice"),
         ({"splits": [([0, 1, 2], [2, 3])]}, "also tests"),
     ],

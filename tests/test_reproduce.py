@@ -33,7 +33,7 @@ def test_json_at_full_size_without_matplotlib(run, tmp_path, monkeypatch):
     curve = result["restaurant"]["curves"][0]["curve"]
     assert [row["size"] for row in curve[::3]] == list(range(50, 1301, 50))
     assert {row["usable_splits"] for row in curve} == {150}
-    assert f"| {curve[-1]['spearman']:.3f} |" not in PAGE
+    assert f"| {curve[-1]['spearman']:.3f} |" not in PAGE, "another seed gives other numbers"
     study = result["tutor"]["convergence"]["certainty"]
     assert (study["n_orders"], study["sizes"]) == (20, list(range(1, 21)))
 

@@ -36,3 +36,16 @@ def draw(
                 n_drawn += 1
             for i in range(group.shape[0]):
                 roles[split, i] = role_of_group[group[i]]
+
+
+def assign(const i64[:] positions, u8 role, u8[:, ::1] roles, i64 split):
+    """Give a role to some of a split's dialogues.
+
+    Stops at one that does not exist or already trains, and returns how many came before it.
+    """
+    cdef i64 i = 0
+    cdef u8* row = &roles[split, 0]
+    while i < positions.shape[0] and 0 <= positions[i] < roles.shape[1] and row[positions[i]] != TRAIN:
+        row[positions[i]] = role
+        i += 1
+    return i

@@ -60,10 +60,10 @@ class GivenSplits:
                 f"first size first, but it lists {len(listed)}. {_FORMS}"
             )
         repeats = len(listed) // len(sizes)
-        table = np.empty((len(listed), len(corpus)), np.uint8)
+        table = np.full((len(listed), len(corpus)), Role.TEST, np.uint8)
         for index, (split, size) in enumerate(zip(listed, sizes.repeat(repeats).tolist(), strict=True)):
             try:
-                _assign(split, size, table[index])
+                _assign(split, size, table, index)
             except InputError as error:
                 raise InputError(f"Split {index} of splits= {error}") from None
         if corpus.group is not None and (n_cut := sum(_cuts_a_group(corpus.group, role) for role in table)):
@@ -79,31 +79,38 @@ class GivenSplits:
         return self.table[items.start : items.stop]
 
 
-def _positions(listed: Any, n: int) -> Integers:
+def _assign(split: Any, size: int, table: Steps, index: int) -> None:
+    """Fill a row of the table, which starts with every dialogue tested."""
+    parts: Any = split if isinstance(split, (tuple, list)) or getattr(split, "ndim", 0) == 2 else ()
+    paired = len(parts) == 2 and not np.isscalar(parts[0])
+    train = _positions(parts[0] if paired else split)[:size]
+    if len(train) < size:
+        raise InputError(f"lists {len(train):,} training dialogues. List at least its size, {size:,}.")
+    if paired:
+        table[index] = Role.UNUSED
+    _give_role(train, Role.TRAIN, table, index)
+    if paired:
+        _give_role(_positions(parts[1]), Role.TEST, table, index)
+
+
+def _positions(listed: Any) -> Integers:
     try:
         positions = np.asarray(listed)
     except ValueError:
         positions = np.empty(0)
     if positions.ndim != 1 or positions.dtype.kind not in "iu" or not len(positions):
         raise InputError(f"is empty or does not hold whole numbers. {_FORMS}")
-    if positions.min() < 0 or positions.max() >= n:
-        raise InputError(f"names a dialogue that does not exist. Positions run from 0 to {n - 1}.")
     return positions
 
 
-def _assign(split: Any, size: int, role: Steps) -> None:
-    parts: Any = split if isinstance(split, (tuple, list)) or np.ndim(split) == 2 else ()
-    paired = len(parts) == 2 and not np.isscalar(parts[0])
-    train = _positions(parts[0] if paired else split, len(role))[:size]
-    role.fill(Role.UNUSED if paired else Role.TEST)
-    role[train] = Role.TRAIN
-    if paired:
-        role[_positions(parts[1], len(role))] = Role.TEST
-    if (n_train := np.count_nonzero(role == Role.TRAIN.value)) != size:
-        raise InputError(
-            f"trains on {n_train:,} dialogues, not on its size of {size:,}. List at least that many, none "
-            "twice and none that it also tests on."
-        )
+def _give_role(positions: Integers, role: Role, table: Steps, index: int) -> None:
+    n_given = kernel.assign(positions.astype(np.int64, copy=False), role, table, index)
+    if n_given == len(positions):
+        return
+    position, n = positions[n_given], table.shape[1]
+    if not 0 <= position < n:
+        raise InputError(f"names dialogue {position}, which does not exist. Positions run from 0 to {n - 1}.")
+    raise InputError(f"trains on dialogue {position} twice, or also tests on it. List it once.")
 
 
 def _cuts_a_group(group: Integers, role: Steps) -> bool:
