@@ -21,7 +21,6 @@ from tctl.studies.convergence import convergence
 from tctl.studies.estimation import estimate_mdp
 from tctl.studies.features import rank_features, select_features
 from tctl.studies.outcomes import learning_gain, median_split, turn_rewards
-from tctl.studies.validation import cross_validate
 
 if TYPE_CHECKING:
     from tctl.io.decisions import transcript_features
