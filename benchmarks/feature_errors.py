@@ -51,6 +51,9 @@ def main():
         for students in (20, 400)
         for outcome in ("score", "median_split")
     }
+    checks["the real feature is first and helps, 1000 students, median_split"] = partial(
+        found, students=1000, outcome="median_split"
+    )
     if args.dstc2:
         corpus = tctl.read(args.dstc2, state=["last_user_act", *DSTC2])
         for shift in (0, -3, 100, -1_000_000):

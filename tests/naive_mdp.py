@@ -1,6 +1,7 @@
 """The corpus MDP, its convergence study and its cross-fitting, in dense NumPy with pymdptoolbox."""
 
 from collections import Counter
+from operator import itemgetter
 
 import numpy as np
 from mdptoolbox.mdp import PolicyIteration
@@ -52,10 +53,12 @@ def policy_iteration(counts, rewards, gamma):
     return np.array(solver.V[:-1]), np.array(solver.policy[:-1])
 
 
-def fit(dialogues, gamma, min_count):
+def fit(dialogues, gamma, min_count, thin=0):
     """Two functions of a state: its value and its action. They give NaN and None for an unknown state."""
     name = pooling(dialogues, min_count)
     states, actions, counts, rewards = count(dialogues, name, gamma)
+    enough = counts.sum(axis=2, keepdims=True) > thin
+    counts = counts * (enough | ~enough.any(axis=0))
     values, policy = policy_iteration(counts, rewards, gamma)
     value, action = dict(zip(states, values, strict=True)), dict(zip(states, policy, strict=True))
     return (
@@ -64,15 +67,20 @@ def fit(dialogues, gamma, min_count):
     )
 
 
-def policy_ecr(dialogues, name, act, gamma):
-    """The value of act(state) in the dialogues' model. Where they never did that, it does as they did."""
+def policy_ecr(dialogues, name, act, gamma, parent=lambda state: state):
+    """The value of act(state) in the dialogues' model.
+
+    Where they never did that, it borrows from the states with the same parent, or else does as they did.
+    """
     states, actions, counts, rewards = count(dialogues, name, gamma)
     chain, reward = np.zeros((len(states), len(states))), np.zeros(len(states))
     for i, state in enumerate(states):
-        rows = [a for a, action in enumerate(actions) if action == act(state) and counts[a, i].any()]
-        rows = rows or list(range(len(actions)))
-        chain[i] = counts[rows, i, :-1].sum(axis=0) / counts[rows, i].sum()
-        reward[i] = rewards[i, rows].sum() / counts[rows, i].sum()
+        chosen = [a for a, action in enumerate(actions) if action == act(state)]
+        siblings = [j for j, other in enumerate(states) if parent(other) == parent(state)]
+        choices = [(chosen, [i]), (chosen, siblings), (range(len(actions)), [i])]
+        rows = next(np.ix_(*choice) for choice in choices if choice[0] and counts[np.ix_(*choice)].any())
+        chain[i] = counts[rows].sum(axis=(0, 1))[:-1] / counts[rows].sum()
+        reward[i] = rewards.T[rows].sum() / counts[rows].sum()
     values = np.linalg.solve(np.eye(len(states)) - gamma * chain, reward)
     return np.mean([values[states.index(name(path[0]))] for path, _, _ in dialogues])
 
@@ -96,13 +104,13 @@ def gain(dialogues, block, n_folds, gamma, min_count):
 
 def _lead(train, gamma, min_count):
     plain = [([state[:-1] for state in path], taken, score) for path, taken, score in train]
-    coarse, fine = fit(plain, gamma, min_count)[1], fit(train, gamma, min_count)[1]
+    coarse, fine = fit(plain, gamma, min_count, thin=5)[1], fit(train, gamma, min_count, thin=5)[1]
     coarse_name, fine_name = pooling(plain, min_count), pooling(train, min_count)
 
     def name(state):
         return coarse_name(state[:-1]), fine_name(state), coarse(state[:-1]), fine(state)
 
-    return lambda test: (
-        policy_ecr(test, name, lambda joint: joint[3], gamma)
-        - policy_ecr(test, name, lambda joint: joint[2], gamma)
-    )
+    def value(test, place):
+        return policy_ecr(test, name, itemgetter(place), gamma, parent=itemgetter(0))
+
+    return lambda test: value(test, 3) - value(test, 2)

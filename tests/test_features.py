@@ -55,7 +55,9 @@ def test_the_papers_diffs_and_policy_change(feature):
 
 
 @pytest.mark.parametrize(("seed", "min_count"), [(0, 1), (1, 50), (2, 120)])
-def test_gain_equals_a_naive_cross_fit(seed, min_count):
+def test_gain_equals_a_naive_cross_fit(seed, min_count, monkeypatch):
+    if seed == 1:
+        monkeypatch.setattr("tctl.studies.crossfit._CELLS_AT_ONCE", 1)
     corpus, state = tutor(17, 3, seed=seed, noise_features=[4]), ["correctness", "frustration"]
     (result,) = rank(corpus, ["noise_1"], state, min_count=min_count, seed=seed)
     dialogues = naive_mdp.episodes(corpus, [*state, "noise_1"])
@@ -80,6 +82,19 @@ def test_noise_raises_the_ecr_but_seldom_helps():
     assert sum(any(result.helps for result in ranking) for ranking in rankings) <= 2
     assert np.mean([ranking.random.ecr - ranking.baseline.ecr for ranking in rankings]) > 2
     assert np.mean([ranking.random.ecr - ranking.random.held_out_ecr for ranking in rankings]) > 2
+
+
+def test_noise_does_not_help_by_diluting_a_lucky_action(real_logs):
+    # A cost per turn rewards any action that was logged once and happened to end the call.
+    corpus = tctl.read(real_logs / "dstc2-train.csv", state=["last_user_act"])
+    gains = []
+    for seed in range(5):
+        noise = np.random.default_rng(seed).integers(4, size=corpus.n_decisions)
+        noisy = add_column(corpus, Labels.of("noise", range(4))[0], noise)
+        (result,) = rank(noisy, ["noise"], corpus.features, outcome=-np.ones(corpus.n_decisions), seed=seed)
+        gains.append(result.gain)
+        assert not result.helps
+    assert np.mean(gains) < 0.5
 
 
 def test_gain_ignores_a_shift_of_the_scores_and_follows_their_scale():

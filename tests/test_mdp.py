@@ -87,6 +87,14 @@ def test_the_interval_is_that_of_the_dirichlet():
     assert found == pytest.approx(9 * (1 - stay) / (1 - 0.9 * stay), abs=0.02)
 
 
+def test_a_large_model_gets_nearly_the_same_interval_from_fewer_draws(monkeypatch):
+    mdp = tctl.estimate_mdp(tctl.simulate.tutor(100), state=STATE)
+    low, high = mdp.ecr_interval()
+    monkeypatch.setattr("tctl.planning.mdp._CELLS_IN_ALL", 1)
+    assert mdp.ecr_interval() != (low, high)
+    assert mdp.ecr_interval() == pytest.approx((low, high), abs=0.15 * (high - low))
+
+
 def test_a_per_turn_reward_that_pays_the_score_at_the_end_is_the_same_mdp():
     corpus = tctl.simulate.tutor()
     rewards = np.zeros(corpus.n_decisions)

@@ -29,9 +29,10 @@ cdef Status plan_on(
     const Edges* edges, const Sums* sums, double gamma, i64* policy, double* values, double* q
 ) noexcept nogil
 
-# The value of `policy` in that MDP. Where it has no pair, or one with no visits, it acts as the log did.
+# The value of a policy in the first `n` states of that MDP, which lead only to each other. Each has `width`
+# entries of `policy`, and takes the first pair among them that has visits. With none, it acts as the log did.
 cdef Status follow_on(
-    const Edges* edges, const Sums* sums, double gamma, const i64* policy, double* values
+    const Edges* edges, const Sums* sums, double gamma, const i64* policy, i64 n, i64 width, double* values
 ) noexcept nogil
 
 cdef int require_solved(Status status) except -1

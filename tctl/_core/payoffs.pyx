@@ -1,7 +1,7 @@
 """The MDP whose rewards are a log's own outcomes: tally it, solve it, and value a fixed policy in it."""
 
 from libc.math cimport INFINITY
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport calloc, free, malloc
 
 from .bellman cimport ABORTED, CONVERGED, Mdp, iterate_policy
 from .counted cimport Counted, Layout, choose_policy, count_mdp, release, with_reward
@@ -9,6 +9,13 @@ from .interrupts cimport raise_abort
 from .policy_values cimport evaluate_policy
 
 import numpy as np
+
+
+# What a policy does in one state: a range of inner edges, and the sums over them and their pairs' endings.
+cdef struct Row:
+    i64 first
+    i64 end
+    Sums taken
 
 
 cdef Status plan_on(
@@ -46,42 +53,64 @@ cdef inline Sums inner_sums(const Sums* sums, i64 first, i64 end, Sums found) no
 
 
 cdef Status follow_on(
-    const Edges* edges, const Sums* sums, double gamma, const i64* policy, double* values
+    const Edges* edges, const Sums* sums, double gamma, const i64* policy, i64 n, i64 width, double* values
 ) noexcept nogil:
-    # The policy's chain is an MDP with one pair per state. A state's edges lie together, so acting as the
-    # log did is taking them all.
-    cdef i64 n = edges.n_states, state, pair, edge, first = 0, end = 0, filled = 0
-    cdef Sums* ending = <Sums*>calloc(16 * edges.n_pairs + 8 * (3 * n + 2) + 12 * edges.n_inner, 1)
+    cdef i64 state, choice, pair, edge, n_entries = 0
+    cdef Sums* ending = <Sums*>calloc(edges.n_pairs * sizeof(Sums) + n * sizeof(Row), 1)
     if ending == NULL:
         return ABORTED
-    cdef i64* own_pair = <i64*>(ending + edges.n_pairs)
+    cdef Row* rows = <Row*>(ending + edges.n_pairs)
+    for edge in range(edges.n_endings):
+        pair = edges.ending_pair[edge]
+        ending[pair].count += sums[edges.n_inner + edge].count
+        ending[pair].total += sums[edges.n_inner + edge].total
+    for state in range(n):
+        for choice in range(width):
+            pair = policy[state * width + choice]
+            if pair >= 0 and not rows[state].taken.count > 0:
+                rows[state] = row_of(edges, sums, ending, pair, pair + 1)
+        if not rows[state].taken.count > 0:
+            rows[state] = row_of(edges, sums, ending, edges.first_pair[state], edges.first_pair[state + 1])
+        n_entries += rows[state].end - rows[state].first
+    cdef Status status = evaluate_rows(edges, sums, gamma, rows, n, n_entries, values)
+    free(ending)
+    return status
+
+
+cdef inline Row row_of(
+    const Edges* edges, const Sums* sums, const Sums* ending, i64 first_pair, i64 end_pair
+) noexcept nogil:
+    """Some neighbouring pairs, mixed as often as the log took them."""
+    cdef Row row
+    row.first, row.end = edges.first_successor[first_pair], edges.first_successor[end_pair]
+    row.taken = inner_sums(sums, row.first, row.end, inner_sums(ending, first_pair, end_pair, Sums(0, 0)))
+    return row
+
+
+cdef Status evaluate_rows(
+    const Edges* edges, const Sums* sums, double gamma, const Row* rows, i64 n, i64 n_entries, double* values
+) noexcept nogil:
+    """A policy's chain is an MDP with one pair per state."""
+    cdef i64 state, edge, filled = 0
+    cdef i64* own_pair = <i64*>malloc(8 * (3 * n + 2) + 12 * n_entries)
+    if own_pair == NULL:
+        return ABORTED
     cdef i64* first_successor = own_pair + n + 1
     cdef double* reward = <double*>(first_successor + n + 1)
     cdef double* probability = reward + n
-    cdef i32* successor = <i32*>(probability + edges.n_inner)
-    cdef Sums taken
-    for edge in range(edges.n_endings):
-        pair = edges.ending_pair[edge]
-        ending[pair] = inner_sums(sums, edges.n_inner + edge, edges.n_inner + edge + 1, ending[pair])
+    cdef i32* successor = <i32*>(probability + n_entries)
+    cdef double share
+    own_pair[0] = first_successor[0] = 0
     for state in range(n):
-        pair, taken = policy[state], Sums(0, 0)
-        if pair >= 0:
-            first, end = edges.first_successor[pair], edges.first_successor[pair + 1]
-            taken = inner_sums(sums, first, end, ending[pair])
-        if not taken.count > 0:
-            first = edges.first_successor[edges.first_pair[state]]
-            end = edges.first_successor[edges.first_pair[state + 1]]
-            taken = inner_sums(ending, edges.first_pair[state], edges.first_pair[state + 1], Sums(0, 0))
-            taken = inner_sums(sums, first, end, taken)
-        if taken.count > 0:
-            reward[state] = taken.total / taken.count
-            for edge in range(first, end):
-                successor[filled], probability[filled] = edges.successor[edge], sums[edge].count / taken.count
-                filled += sums[edge].count > 0
+        share = 1 / rows[state].taken.count if rows[state].taken.count > 0 else 0
+        reward[state] = rows[state].taken.total * share
+        for edge in range(rows[state].first, rows[state].end):
+            successor[filled], probability[filled] = edges.successor[edge], sums[edge].count * share
+            filled += sums[edge].count > 0
         own_pair[state + 1], first_successor[state + 1], values[state] = state + 1, filled, 0
     cdef Mdp chain = Mdp(n, own_pair, first_successor, successor, probability, reward, gamma)
     cdef Status status = evaluate_policy(&chain, own_pair, 0, values)
-    free(ending)
+    free(own_pair)
     return status
 
 
@@ -126,15 +155,18 @@ def plan(Layout layout, const double[:, ::1] sums, double gamma):
     return found
 
 
-def follow(Layout layout, const double[:, :, ::1] sums, double gamma, const i64[::1] policy):
-    """The policy's value per state, in each of several models."""
-    found = np.empty((sums.shape[0], layout.edges.n_states))
+def follow(Layout layout, const double[:, :, ::1] sums, double gamma, const i64[:, ::1] policy):
+    """The values of `follow_on` in each of several models. `policy` has a row of choices per state."""
+    cdef i64 n = policy.shape[0], width = policy.shape[1]
+    found = np.empty((sums.shape[0], n))
     cdef double[:, ::1] values = found
     cdef Status status = CONVERGED
     cdef i64 i
     with nogil:
         for i in range(sums.shape[0]):
             if status == CONVERGED:
-                status = follow_on(&layout.edges, <Sums*>&sums[i, 0, 0], gamma, &policy[0], &values[i, 0])
+                status = follow_on(
+                    &layout.edges, <Sums*>&sums[i, 0, 0], gamma, &policy[0, 0], n, width, &values[i, 0]
+                )
     require_solved(status)
     return found

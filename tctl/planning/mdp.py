@@ -26,21 +26,27 @@ from tctl.states.spec import States
 END = "(end)"
 # Rewards closer than this share of their range are one outcome of a row, for the Dirichlet draws.
 _REWARD_LEVELS = 256
-_CELLS_AT_ONCE = 1 << 18
+_DRAWS, _FEWEST_DRAWS = 1000, 100
+_CELLS_AT_ONCE, _CELLS_IN_ALL = 1 << 16, 10_000_000
 
 
 def tally(
-    corpus: Corpus, gamma: float, part: Codes | None = None, target: Codes | None = None, n_targets: int = 0
+    corpus: Corpus,
+    gamma: float,
+    part: Codes | None = None,
+    target: Codes | None = None,
+    n_targets: int = 0,
+    out: Floats | None = None,
 ) -> Floats:
     """Visits and summed rewards, by part of the dialogues and by `target` of the transitions.
 
-    The default is one part, and each transition for itself. Dialogues in part -1 are left out.
+    The default is one part, and each transition for itself. A negative part is left out.
     """
     if target is None:
         n_targets = len(corpus.transitions)
         target = np.arange(n_targets, dtype=np.int32)
     part = np.zeros(len(corpus), np.int32) if part is None else part
-    out = np.zeros((part.max() + 1, n_targets, 2))
+    out = np.zeros((part.max() + 1, n_targets, 2)) if out is None else out
     payoffs.tally(corpus.steps, corpus.offsets, gamma * corpus.score, corpus.reward, part, target, out)
     return out
 
@@ -66,18 +72,9 @@ class Counts:
         graph, edge_of_move = Graph.of(space, moves, sums[:, 0])
         return cls(space, moves, graph, edge_of_move, sum_rows(sums, edge_of_move, graph.n_edges))
 
-    def plan(self, gamma: float, *, bonus: float = 0.0) -> tuple[Offsets, Floats, Floats]:
-        """Each state's best pair and value, and Q, if every score were higher by `bonus`."""
-        return payoffs.plan(
-            counted.Layout(self.graph), with_bonus(self.graph, self.sums, gamma * bonus), gamma
-        )
-
-
-def with_bonus(graph: Graph, sums: Floats, bonus: float) -> Floats:
-    """Sums by edge in which every ending earns `bonus` more."""
-    raised = sums.copy()
-    raised[..., graph.n_inner :, 1] += bonus * sums[..., graph.n_inner :, 0]
-    return raised
+    def plan(self, gamma: float, sums: Floats | None = None) -> tuple[Offsets, Floats, Floats]:
+        """Each state's best pair and value, and Q, by these sums or by others over the same edges."""
+        return payoffs.plan(counted.Layout(self.graph), self.sums if sums is None else sums, gamma)
 
 
 class Mdp:
@@ -173,9 +170,11 @@ class Mdp:
         entries = chances, (row[graph.inner_pair], graph.successor)
         return csr_array(entries, shape=(len(rewards), graph.n_states)), rewards.reshape(graph.n_states, -1)
 
-    def ecr_interval(self, *, n_draws: int = 1000, seed: int = 0) -> tuple[float, float]:
-        """The middle 95% of the policy's ECR over models whose rows are drawn from Dirichlet(counts)."""
-        n_draws = whole_number("n_draws", n_draws, least=2)
+    def ecr_interval(self, *, n_draws: int | None = None, seed: int = 0) -> tuple[float, float]:
+        """The middle 95% of the policy's ECR over models whose rows are drawn from Dirichlet(counts).
+
+        The default is 1,000 draws. A large model gets fewer, and the interval of a normal fitted to them.
+        """
         rng = np.random.default_rng(whole_number("seed", seed, least=0))
         moves, edge_of_move = self._counts.moves, self._counts.edge_of_move
         pair = self._graph.edge_pair[edge_of_move]
@@ -184,15 +183,23 @@ class Mdp:
         chain, edge_of_move = Graph.of(self._space, moves, chosen.astype(np.float64))
         edge, count, reward = self._outcomes(edge_of_move, chain.n_edges)
         layout, first = counted.Layout(chain), np.searchsorted(edge, np.arange(chain.n_edges))
+        affordable = max(_FEWEST_DRAWS, _CELLS_IN_ALL // len(edge))
+        fit_normal = n_draws is None and affordable < _DRAWS
+        n_draws = min(_DRAWS, affordable) if n_draws is None else whole_number("n_draws", n_draws, least=2)
         at_once, found = max(1, _CELLS_AT_ONCE // len(edge)), []
         for done in range(0, n_draws, at_once):
             weights = rng.standard_gamma(count, (min(at_once, n_draws - done), len(count)))
             sums = np.stack(
                 [np.add.reduceat(part, first, axis=1) for part in (weights, weights * reward)], -1
             )
-            values = payoffs.follow(layout, sums, self.gamma, np.arange(chain.n_states))
+            values = payoffs.follow(layout, sums, self.gamma, np.arange(chain.n_states)[:, None])
             found.append((values * self._starts).sum(axis=1) / len(self._corpus))
-        low, high = np.percentile(np.concatenate(found), [2.5, 97.5])
+        drawn = np.concatenate(found)
+        low, high = (
+            drawn.mean() + drawn.std(ddof=1) * np.array([-1.96, 1.96])
+            if fit_normal
+            else np.percentile(drawn, [2.5, 97.5])
+        )
         return float(low), float(high)
 
     def _outcomes(self, edge_of_move: Codes, n_edges: int) -> tuple[Codes, Floats, Floats]:

@@ -26,6 +26,7 @@ from tctl.studies.outcomes import OutcomeLike
 
 # Visits to edges and decisions in one work item: about a millisecond, which repays a thread.
 _WORK_PER_ITEM = 100_000
+_FEWEST_CUTS, _MOST_CUTS, _EDGES_PER_ORDER = 20, 400, 4_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +70,7 @@ def convergence(
     gamma: float = 0.9,
     min_count: int = MIN_COUNT,
     n_orders: int = 20,
-    max_cuts: int = 400,
+    max_cuts: int | None = None,
     seed: int = 0,
     clip_outliers: bool = True,
     warn: bool = True,
@@ -78,18 +79,17 @@ def convergence(
 ) -> Convergence:
     """Put the groups in `n_orders` random orders, and fit the MDP after each added group.
 
-    With more than `max_cuts` groups, the cuts are evenly spaced. Each cut pools its own rare states. Bins
-    are those of the whole corpus, so that a state means the same in every cut. The other arguments are those
-    of `estimate_mdp`.
+    With more than `max_cuts` groups, the cuts are evenly spaced. The default is 400, or for a large model as
+    few as 20. Each cut pools its own rare states. Bins are those of the whole corpus, so that a state means
+    the same in every cut. The other arguments are those of `estimate_mdp`.
     """
     problem = Problem.of(corpus, state, states, outcome, gamma, min_count, clip_outliers)
-    n_orders, max_cuts = (
-        whole_number("n_orders", n_orders, least=1),
-        whole_number("max_cuts", max_cuts, least=2),
-    )
+    n_orders = whole_number("n_orders", n_orders, least=1)
     corpus = problem.corpus
     counts = Counts.learn(problem.states, corpus, tally(corpus, problem.gamma)[0])
-    study = _Study.of(problem, counts, max_cuts, engine.checked_seed(seed))
+    if max_cuts is None:
+        max_cuts = min(max(_FEWEST_CUTS, _EDGES_PER_ORDER // counts.graph.n_edges), _MOST_CUTS)
+    study = _Study.of(problem, counts, whole_number("max_cuts", max_cuts, least=2), engine.checked_seed(seed))
     work = corpus.n_decisions + len(study.sizes) * study.pooling.n_edges
     # The orders of an item are summed together, so the items are cut by the work alone.
     items = pieces(n_orders, n_orders * work // _WORK_PER_ITEM)

@@ -2,6 +2,9 @@
 
 Each fold learns the states and both policies from the other folds. Its own dialogues then give one model,
 whose states refine those of both policies, and both are valued in it.
+
+Where a fold never took a policy's action in a state, the model borrows that action's row from the coarser
+state. Otherwise splitting the fold's data would hide the baseline's rarer actions, and noise would gain.
 """
 
 import math
@@ -12,18 +15,21 @@ import numpy as np
 
 from tctl._core import counted, payoffs
 from tctl._labels import rank_rows
-from tctl._types import Codes, Floats, Integers
+from tctl._types import Codes, Floats, Integers, Offsets
 from tctl.corpus import Corpus
 from tctl.errors import InputError
 from tctl.planning.graph import Graph
-from tctl.planning.mdp import Counts, first_steps, tally, with_bonus
+from tctl.planning.mdp import Counts, first_steps, tally
 from tctl.states.space import Moves
 from tctl.states.spec import States
 from tctl.studies.folds import group_folds, groups_by_name
 
 FEWEST_GROUPS_TO_TEST = 10
 _FOLDS = 5
-_MOST_BLOCKS = 100
+# Each block costs an evaluation of both policies, so a large log gets fewer.
+_MOST_BLOCKS, _BLOCKS_IF_LARGE, _LARGE_LOG = 100, 40, 500_000
+_CELLS_AT_ONCE = 1 << 17
+_THIN = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +52,7 @@ class Blocks:
                 "The dialogues with an outcome form one group, so none can be held out. Add other groups, or "
                 "if the dialogues are independent, read the log with group=None (--group '')."
             )
-        n_blocks = min(n_groups, _MOST_BLOCKS)
+        n_blocks = min(n_groups, _MOST_BLOCKS if corpus.n_decisions < _LARGE_LOG else _BLOCKS_IF_LARGE)
         return cls(
             group_folds(corpus, n_blocks, seed).astype(np.int32), n_blocks, min(_FOLDS, n_blocks), n_groups
         )
@@ -84,11 +90,14 @@ def cross_fit(corpus: Corpus, baseline: States, finer: States, gamma: float, blo
         model = _Model(
             corpus, gamma, coarse, fine, by_fold[held_out, :, 0], np.where(inside, place, -1), first
         )
-        lead = model.value(1) - model.value(0)
-        share, others = np.count_nonzero(inside) / len(corpus), lead[1:]
-        ecr += share * model.value(1, bonus=centre)[0]
-        gain += share * lead[0]
-        variance += share**2 * (len(others) - 1) * others.var()
+        policies = [model.policy(which, _well_logged(counts)) for which, counts in enumerate((coarse, fine))]
+        before, after = (model.ecr(policy) for policy in policies)
+        without_block = model.leads_without_each_block(*policies)
+        share = np.count_nonzero(inside) / len(corpus)
+        gain += share * (after - before)
+        variance += share**2 * (len(without_block) - 1) * without_block.var()
+        uncentred = model.policy(1, _raised(fine.graph, fine.sums, gamma * centre))
+        ecr += share * model.ecr(uncentred, bonus=gamma * centre)
     # The policies stay fixed in the jackknife, yet each group also helped to choose the other folds'. When
     # a feature is noise, that doubles the variance.
     return HeldOut(float(ecr), float(gain), math.sqrt(2 * variance) if blocks.can_test else math.nan)
@@ -107,7 +116,7 @@ class _Model:
         block: Codes,
         first: Integers,
     ) -> None:
-        self._gamma, self._learnt = gamma, (coarse, fine)
+        self._corpus, self._gamma, self._learnt, self._block = corpus, gamma, (coarse, fine), block
         moves = [counts.space.find_moves(corpus) for counts in self._learnt]
         n_moves, n_inner = len(visits), corpus.transitions.n_inner
         # Codes go up by one, because -1 stands for a state or action that the training folds never saw.
@@ -115,32 +124,70 @@ class _Model:
         state, examples = rank_rows(codes, [c.graph.n_states + 1 for c in self._learnt], n_moves + n_inner)
         self._own_state = [column[examples] - 1 for column in codes]
         after = np.concatenate([state[n_moves:], np.zeros(n_moves - n_inner, np.int32)])
-        joint = Moves(state[:n_moves], moves[0].action + 1, after, n_inner)
-        self._graph, edge_of_move = Graph.sized(len(examples), coarse.graph.n_actions + 1, 1, joint, visits)
+        # Every move is counted twice: from its joint state, and from its coarse one, numbered after those.
+        self._coarse_state = codes[0][examples] + len(examples)
+        action, source = moves[0].action + 1, state[:n_moves]
+        twice = Moves(
+            np.stack([source, self._coarse_state[source]], axis=1).ravel(),
+            action.repeat(2),
+            after.repeat(2),
+            2 * n_inner,
+        )
+        sizes = len(examples) + coarse.graph.n_states + 1, coarse.graph.n_actions + 1, 1
+        self._graph, edges = Graph.sized(*sizes, twice, visits.repeat(2))
+        self._layout, self._edges = counted.Layout(self._graph), (edges[::2].copy(), edges[1::2].copy())
 
-        sums = tally(corpus, gamma, block, edge_of_move, self._graph.n_edges)
-        inside = block >= 0
+        inside, n_blocks = block >= 0, int(block.max()) + 1
+        self._sums = self._tally(np.minimum(block, 0))
         cells = block[inside].astype(np.int64) * len(examples) + state[first[inside]]
-        starts = np.bincount(cells, minlength=len(sums) * len(examples)).reshape(len(sums), -1)
-        self._sums, self._starts = (
-            _whole_then_without_each(sums),
-            _whole_then_without_each(starts.astype(np.float64)),
-        )
+        self._starts = np.bincount(cells, minlength=n_blocks * len(examples)).reshape(n_blocks, -1)
 
-    def value(self, which: int, *, bonus: float | None = None) -> Floats:
-        """The ECR of the coarse (0) or fine (1) policy in each model, or with a bonus in the whole one."""
-        learnt, graph = self._learnt[which], self._graph
-        choice = learnt.plan(self._gamma, bonus=bonus or 0.0)[0]
+    def policy(self, which: int, training: Floats) -> Offsets:
+        """The best coarse (0) or fine (1) policy by `training`: each state's pair, and its stand-in."""
+        learnt = self._learnt[which]
+        choice = learnt.plan(self._gamma, training)[0]
         action = np.append(learnt.graph.pair_action[choice] + 1, -1)[self._own_state[which]]
-        policy = graph.find_pairs(np.arange(graph.n_states), action).astype(np.int64)
-        sums = self._sums if bonus is None else with_bonus(graph, self._sums[:1], self._gamma * bonus)
-        values, starts = (
-            payoffs.follow(counted.Layout(graph), sums, self._gamma, policy),
-            self._starts[: len(sums)],
-        )
+        rows = np.arange(len(action)), self._coarse_state
+        return np.stack([self._graph.find_pairs(states, action) for states in rows], axis=1, dtype=np.int64)
+
+    def ecr(self, policy: Offsets, *, bonus: float = 0.0) -> float:
+        """A policy's value in the whole fold, where every ending earns `bonus` more."""
+        sums = _raised(self._graph, self._sums, bonus)
+        return float(self._ecrs(policy, sums, self._starts.sum(axis=0, keepdims=True))[0])
+
+    def leads_without_each_block(self, behind: Offsets, ahead: Offsets) -> Floats:
+        at_once, leads = max(1, _CELLS_AT_ONCE // self._graph.n_edges), []
+        other_starts = self._starts.sum(axis=0) - self._starts
+        for done in range(0, len(other_starts), at_once):
+            sums = self._tally(np.where(self._block < done + at_once, self._block - done, -1))
+            np.subtract(self._sums, sums, out=sums)
+            starts = other_starts[done : done + at_once]
+            leads.append(self._ecrs(ahead, sums, starts) - self._ecrs(behind, sums, starts))
+        return np.concatenate(leads)
+
+    def _tally(self, part: Codes) -> Floats:
+        sums = tally(self._corpus, self._gamma, part, self._edges[0], self._graph.n_edges)
+        return tally(self._corpus, self._gamma, part, self._edges[1], out=sums)
+
+    def _ecrs(self, policy: Offsets, sums: Floats, starts: Integers) -> Floats:
+        values = payoffs.follow(self._layout, sums, self._gamma, policy)
         return np.asarray((values * starts).sum(axis=1) / np.maximum(starts.sum(axis=1), 1))
 
 
-def _whole_then_without_each(parts: Floats) -> Floats:
-    whole = parts.sum(axis=0, keepdims=True)
-    return np.concatenate([whole, whole - parts])
+def _well_logged(counts: Counts) -> Floats:
+    """The sums without the thinly logged actions of each state that has others.
+
+    One lucky visit can hand a whole baseline state to a poor action. Any split of that state, even by noise,
+    would limit the harm and so seem to help.
+    """
+    graph = counts.graph
+    enough = graph.by_pair(counts.sums[:, 0]) > _THIN
+    kept = enough | (graph.by_state(enough.astype(np.float64)) == 0)[graph.pair_state]
+    return np.where(kept[graph.edge_pair, None], counts.sums, 0.0)
+
+
+def _raised(graph: Graph, sums: Floats, bonus: float) -> Floats:
+    """Sums by edge in which every ending earns `bonus` more."""
+    raised = sums.copy()
+    raised[..., graph.n_inner :, 1] += bonus * sums[..., graph.n_inner :, 0]
+    return raised

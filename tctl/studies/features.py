@@ -45,7 +45,7 @@ def rank_features(
     gamma: float = 0.9,
     min_count: int = MIN_COUNT,
     seed: int = 0,
-    n_draws: int = 1000,
+    n_draws: int | None = None,
     clip_outliers: bool = True,
     warn: bool = True,
     executor: Executor | None = None,
@@ -53,8 +53,8 @@ def rank_features(
 ) -> FeatureRanking:
     """Add each of `candidates` to the baseline `state` in turn, and rank them by held-out gain.
 
-    The corpus must have been read with all of those columns. `n_draws` is the number of Dirichlet draws
-    behind each `ecr_interval`. The other arguments are those of `estimate_mdp`.
+    The corpus must have been read with all of those columns. `n_draws` is passed to `Mdp.ecr_interval`.
+    The other arguments are those of `estimate_mdp`.
     """
     problem = Problem.of(corpus, state, states, outcome, gamma, min_count, clip_outliers)
     ranking = _Study.of(problem, candidates, seed, n_draws).rank(executor, n_threads)
@@ -73,7 +73,7 @@ def select_features(
     gamma: float = 0.9,
     min_count: int = MIN_COUNT,
     seed: int = 0,
-    n_draws: int = 1000,
+    n_draws: int | None = None,
     clip_outliers: bool = True,
     warn: bool = True,
     executor: Executor | None = None,
@@ -109,16 +109,16 @@ class _Study:
     candidates: tuple[str, ...]
     blocks: Blocks
     seed: int
-    n_draws: int
+    n_draws: int | None
 
     @classmethod
-    def of(cls, problem: Problem, candidates: Sequence[str], seed: int, n_draws: int) -> "_Study":
+    def of(cls, problem: Problem, candidates: Sequence[str], seed: int, n_draws: int | None) -> "_Study":
         names = logged_columns("candidates", candidates, problem.corpus)
         if not names:
             raise InputError("candidates names no column. Name those that might be added to the state.")
         if repeated := [name for name in names if name in problem.state]:
             raise InputError(f"{repeated[0]!r} is both in the state and a candidate. Name it in one of them.")
-        seed, n_draws = engine.checked_seed(seed), whole_number("n_draws", n_draws, least=2)
+        seed = engine.checked_seed(seed)
         return cls(problem, names, Blocks.of(problem.corpus, seed), seed, n_draws)
 
     def rank(self, executor: Executor | None, n_threads: int | None) -> FeatureRanking:
