@@ -13,6 +13,8 @@ SEEDS, EPISODES = range(30), 10_000
 ROWS = [
     (tctl.RewardShaping, 1500, False),
     (tctl.TCTL, 1500, False),
+    (tctl.AdditiveReward, 1500, False),
+    (tctl.Paradise, 1500, False),
     (tctl.RewardShaping, 20_000, False),
     (tctl.TCTL, 20_000, False),
     (tctl.TCTL, 20_000, True),
