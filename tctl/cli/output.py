@@ -50,9 +50,9 @@ def emit(table: Table, args: Namespace) -> None:
     from tctl.io.write import save_table, write_table
 
     if args.output is not None:
-        save_table(table, args.output)
+        save_table(table, args.output, args.threads)
     else:
-        write_table(table, sys.stdout.buffer, "json" if args.json else "csv")
+        write_table(table, sys.stdout.buffer, "json" if args.json else "csv", args.threads)
 
 
 def working(activity: str) -> AbstractContextManager[object]:

@@ -116,7 +116,7 @@ def names(column: Any) -> Any:
         _refuse_rounded(np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1))
     ids = text(column)
     if (content(ids) == ord("+")).any():
-        _refuse_rounded(_matches(ids, r"^[0-9]([.,][0-9]{1,5})?E\+[0-9]+$"))
+        _refuse_rounded(matches(ids, r"^[0-9]([.,][0-9]{1,5})?E\+[0-9]+$"))
     return ids if content(ids).max(initial=0) < 128 else compute.utf8_normalize(ids, "NFC")
 
 
@@ -154,6 +154,20 @@ def numbers(column: Any, *, missing: Sequence[float | str] = (), decimal_comma: 
     return values
 
 
+def turns(column: Any, decimal_comma: bool) -> NDArray[Any]:
+    """A comparable column as turn numbers, in a narrow type if they are small and whole."""
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.int64())
+    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        # A missing number fails too, as it has no place among integers.
+        whole = [part.cast(pa.int32()).to_numpy() for part in (column[:64], column)][1]
+        return np.asarray(whole, np.min_scalar_type(min(int(whole.min()), -int(whole.max()), 0) - 1)).copy()
+    values = numbers(column, decimal_comma=decimal_comma)
+    with np.errstate(invalid="ignore"):
+        small = values.astype(np.int16)
+    return small if np.array_equal(small, values) else values
+
+
 def _cast(column: Any) -> Floats:
     if column.type in (pa.string(), pa.binary()):
         filled = compute.binary_length(column).cast(pa.bool_())
@@ -162,8 +176,15 @@ def _cast(column: Any) -> Floats:
     return values
 
 
-def _matches(cells: Any, pattern: str) -> NDArray[np.bool_]:
+def matches(cells: Any, pattern: str) -> NDArray[np.bool_]:
     return np.asarray(compute.match_substring_regex(cells, pattern))
+
+
+def occurs(pattern: str, data: Any) -> bool:
+    """Whether a regular expression matches anywhere in some bytes of UTF-8."""
+    offsets = pa.py_buffer(np.array([0, len(data)], np.int64))
+    whole = pa.Array.from_buffers(pa.large_string(), 1, [None, offsets, pa.py_buffer(data)])
+    return bool(matches(whole, pattern)[0])
 
 
 def _parse(cells: Any, missing_words: list[str], decimal_comma: bool) -> Floats:
@@ -173,12 +194,12 @@ def _parse(cells: Any, missing_words: list[str], decimal_comma: bool) -> Floats:
     for old, new in ((",", "."), ("\N{MINUS SIGN}", "-"), ("true", "1"), ("false", "0")):
         keys = compute.replace_substring(keys, old, new)
     # The mark in 1,234 or 1.234 is a decimal mark only if the other cells, or the separator, bear that out.
-    grouped, comma, point = (_matches(cells, pattern) for pattern in (_THOUSANDS, ",", r"\."))
+    grouped, comma, point = (matches(cells, pattern) for pattern in (_THOUSANDS, ",", r"\."))
     comma_shown, point_shown = (comma & ~grouped).any(), (point & ~grouped).any()
     doubtful = grouped & np.where(
         comma, point_shown or not (decimal_comma or comma_shown), comma.any() and not point_shown
     )
-    if (wrong := ~absent & (doubtful | ~_matches(keys, _NUMBER))).any():
+    if (wrong := ~absent & (doubtful | ~matches(keys, _NUMBER))).any():
         index = int(wrong.argmax())
         problem = (
             "could have a decimal mark or a thousands separator. Write numbers as 1234 or 1.234."

@@ -2,19 +2,27 @@
 
 import json
 import math
+import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
 import pyarrow as pa
-from pyarrow import compute, csv
+from pyarrow import compute
 
 from tctl._archive import replacing
+from tctl._parallel import stream
 from tctl._table import UNPRINTABLE, Table, printable
 from tctl._types import FilePath
 from tctl.errors import InputError
+from tctl.io.cells import content, distinct, matches, occurs
 
-_FORMULA = r"^\s*[=+\-@]"
-_PLAIN_NUMBER = r"^[+-]?[0-9]+(\.[0-9]+)?$"
+_ROWS_AT_ONCE = 1 << 16
+_FORMULA_MARKS = "=+@＝＋－＠"
+_PLAIN_NUMBER = r" *[+-]?[0-9]+(?:\.[0-9]+)?(?:[eE][+-]?[0-9]+)?(?:$|;)"
+# Where the list separator is a semicolon, a spreadsheet starts a cell after one, even within quotes.
+_FORMULA = re.compile(rf'(^|;)(?=[\s\ufeff"]*[-{_FORMULA_MARKS}])(?!{_PLAIN_NUMBER})')
 
 
 def format_of(path: FilePath) -> str:
@@ -27,26 +35,30 @@ def format_of(path: FilePath) -> str:
     return "csv" if suffix in ("", ".txt") else suffix[1:]
 
 
-def save_table(table: Table, path: FilePath) -> None:
+def save_table(table: Table, path: FilePath, n_threads: int | None = None) -> None:
     kind = format_of(path)
     with replacing(path) as file:
-        write_table(table, file, kind)
+        write_table(table, file, kind, n_threads)
 
 
-def write_table(table: Table, file: IO[bytes], kind: str) -> None:
+def write_table(table: Table, file: IO[bytes], kind: str, n_threads: int | None = None) -> None:
     arrow = table.to_arrow()
     if kind == "parquet":
         from pyarrow import parquet
 
         parquet.write_table(arrow, file)
-    elif kind in ("json", "jsonl"):
-        opening, between, closing = ("[", ",\n", "]\n") if kind == "json" else ("", "\n", "\n")
-        file.write(opening.encode())
-        for i, batch in enumerate(arrow.to_batches(1 << 16)):
-            file.write((between * (i > 0) + between.join(map(to_json, batch.to_pylist()))).encode())
-        file.write(closing.encode())
+        return
+    batches = [batch for batch in arrow.to_batches(_ROWS_AT_ONCE) if len(batch)]
+    encode: Callable[[Any], Any]
+    if kind in ("csv", "tsv"):
+        encode = partial(_delimited, separator="\t" if kind == "tsv" else ",")
+        file.write(encode(pa.record_batch([[name] for name in arrow.column_names], arrow.column_names)))
     else:
-        _write_delimited(arrow, file, "\t" if kind == "tsv" else ",")
+        encode = partial(_objects, end=",\n" if kind == "json" else "\n")
+        file.write(b"[" * (kind == "json"))
+    for number, text in enumerate(stream(encode, batches, n_threads), 1):
+        file.write(text[:-2] if kind == "json" and number == len(batches) else text)
+    file.write(b"]\n" * (kind == "json"))
 
 
 def to_json(value: Any, indent: int | None = None) -> str:
@@ -62,27 +74,77 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(finite(value), indent=indent)
 
 
-def _write_delimited(arrow: Any, file: IO[bytes], separator: str) -> None:
-    columns = [_inert(column) if column.type == pa.string() else column for column in arrow.columns]
-    header = [_inert(pa.array([name])) for name in arrow.column_names]
-    for part in (header, columns):
-        # Arrow quotes all text or none. A spreadsheet may split on a semicolon too.
-        special = any(column.type == pa.string() and _any_match(column, '[",;]') for column in part)
-        quoting = "needed" if special else "none"
-        options = csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
-        csv.write_csv(pa.table(part, names=arrow.column_names), file, options)
+def _objects(batch: Any, end: str) -> Any:
+    """A JSON object per row."""
+    parts: list[Any] = []
+    for name, column in zip(batch.column_names, map(_plain, batch.columns), strict=True):
+        parts += [(", " if parts else "{") + json.dumps(name) + ": ", _json_values(column)]
+    return _joined([*parts, "}" + end], "", null="null")
 
 
-def _any_match(text: Any, pattern: str) -> bool:
-    return bool(compute.any(compute.match_substring_regex(text.unique(), pattern)).as_py())
+def _delimited(batch: Any, separator: str) -> Any:
+    *cells, last = (_csv_cells(_plain(column)) for column in batch.columns)
+    return _joined(
+        [*cells, compute.binary_join_element_wise(last.fill_null(""), "", "\n")], separator, null=""
+    )
 
 
-def _inert(text: Any) -> Any:
+def _joined(parts: list[Any], separator: str, null: str) -> Any:
+    options = compute.JoinOptions("replace", null)
+    return content(compute.binary_join_element_wise(*parts, separator, options=options)).data
+
+
+def _plain(column: Any) -> Any:
+    """Text of any Arrow type as plain text, and other columns as they are."""
+    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    return column.cast(pa.string()) if column.type in (pa.large_string(), pa.string_view()) else column
+
+
+def _per_value(column: Any, write: Callable[[Any], Any]) -> Any:
+    """write(column), computed once for each distinct value."""
+    codes, rows = distinct([column])
+    return write(column) if 2 * len(rows) > len(column) else write(column.take(rows)).take(codes)
+
+
+def _in_python(write: Callable[[Any], str]) -> Callable[[Any], Any]:
+    return lambda column: pa.array([v if v is None else write(v) for v in column.to_pylist()], pa.string())
+
+
+def _json_values(column: Any) -> Any:
+    if pa.types.is_floating(column.type):
+        return _per_value(column, _json_floats)
+    if pa.types.is_integer(column.type):
+        return column.cast(pa.string())
+    if column.type != pa.string():
+        return _in_python(to_json)(column)
+    if occurs(r'[^ -~]|["\\]', content(column)):
+        return _per_value(column, _in_python(json.dumps))
+    return compute.binary_join_element_wise('"', column, '"', "")
+
+
+def _json_floats(column: Any) -> Any:
+    text = compute.if_else(compute.is_finite(column), column, None).cast(pa.string())
+    # Arrow writes 2.0 as 2, which readers would take for an integer.
+    is_whole = compute.ascii_is_decimal(compute.ascii_ltrim(text, "-"))
+    return compute.if_else(is_whole, compute.binary_join_element_wise(text, ".0", ""), text)
+
+
+def _csv_cells(column: Any) -> Any:
+    if pa.types.is_floating(column.type):
+        return _per_value(column, lambda values: values.cast(pa.string()))
+    if column.type != pa.string():
+        return column.cast(pa.string())
+    # Most text needs no change, and a hyphen matters only at the start of a cell.
+    special = f'[",;{_FORMULA_MARKS}]|{UNPRINTABLE}'
+    text = content(column)
+    if occurs(special, text) or (
+        occurs("-", text) and matches(column.drop_null(), r"^[\s\pZ\x{FEFF}]*-").any()
+    ):
+        return _per_value(column, _in_python(_csv_cell))
+    return column
+
+
+def _csv_cell(text: str) -> str:
     """Text that no spreadsheet takes for a formula and no terminal for a command."""
-    if not _any_match(text, f"{_FORMULA}|{UNPRINTABLE}"):
-        return text
-    distinct = text.unique().drop_null()
-    safe = pa.array([printable(cell) for cell in distinct.to_pylist()], pa.string())
-    formula = compute.and_not(*(compute.match_substring_regex(safe, p) for p in (_FORMULA, _PLAIN_NUMBER)))
-    safe = compute.if_else(formula, compute.binary_join_element_wise("'", safe, ""), safe)
-    return safe.take(compute.index_in(text, distinct))
+    text = _FORMULA.sub(r"\1'", printable(text))
+    return '"' + text.replace('"', '""') + '"' if re.search('[",;]', text) else text
