@@ -16,6 +16,8 @@ from tctl.errors import InputError
 # No leading zeros: 007 is a name, not the number 7. No bare exponent either: 1e5 may be a hash.
 _DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)\.[0-9]+")
 _EXPONENT = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{1,2}")
+# East Asian keyboards type ASCII in full width. Other compatibility forms, such as ², mean something else.
+_HALF_WIDTH = {0xFF01 + i: 0x21 + i for i in range(94)} | {0x3000: 0x20}
 _TRUTH = {"true": "1", "false": "0"}
 _OUTCOMES = {"yes": "1", "y": "1", "no": "0", "n": "0"}
 # How R, pandas, spreadsheets and databases write a missing number or flag. State labels never use this.
@@ -35,10 +37,10 @@ def spelling(value: object) -> str:
 
 def label_key(value: object, case: Case = "keep") -> str:
     """What a label is compared by: spaces, Unicode form and the way a number is written do not count."""
-    text = spelling(value)
+    text = value.strip() if type(value) is str else spelling(value)
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text)
-    elif text[-1:].isdigit():
+        text = unicodedata.normalize("NFC", text.translate(_HALF_WIDTH))
+    if text[:1] in "-0123456789" and text[-1:].isdigit():
         if _EXPONENT.fullmatch(text):
             text = np.format_float_positional(float(text), trim="-")
         elif _DECIMAL.fullmatch(text):
@@ -82,15 +84,17 @@ class Labels:
         """The labels among `values`, each as first spelt, and the code of each value."""
         texts = [spelling(value) for value in values]
         keys = [label_key(text, case) for text in texts]
-        first_spelling = dict(zip(reversed(keys), reversed(texts), strict=True))
-        index = {key: code for code, key in enumerate(sorted(first_spelling))}
-        labels = cls(name, tuple(first_spelling[key] for key in index), case)
+        index = {key: code for code, key in enumerate(sorted(set(keys)))}
+        codes = np.fromiter(map(index.__getitem__, keys), np.int32, len(keys))
+        first = np.empty(len(index), np.intp)
+        first[codes[::-1]] = np.arange(len(codes))[::-1]
+        labels = cls(name, tuple(map(texts.__getitem__, first.tolist())), case)
         labels.__dict__["_index"] = index
-        if case == "error" and len(labels._by_folded_key) < len(index):
+        if case == "error" and len(set(map(str.casefold, index))) < len(index):
             for key, code in index.items():
                 if (twin := labels._by_folded_key[key.casefold()]) != code:
                     raise case_clash(name, labels.spellings[code], labels.spellings[twin])
-        return labels, np.array([index[key] for key in keys], np.int32)
+        return labels, codes
 
     def __len__(self) -> int:
         return len(self.spellings)

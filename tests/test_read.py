@@ -2,6 +2,13 @@
 
 import gzip
 import json
+import multiprocessing
+import os
+import signal
+import threading
+import time
+import uuid
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -13,8 +20,9 @@ from hypothesis import strategies as st
 from pyarrow import csv, parquet
 
 import tctl
-from tctl._core.rows import RowCoder
-from tctl.io import cells, frames, textfile
+from tctl.io import assemble, frames, textfile
+from tctl.io.columns import Source
+from tctl.io.write import save_table
 from tests.logs import SIX_DIALOGUES, random_logs, rows_of
 
 CLEAN = """dialogue,turn,slot,level,action,score,completed
@@ -77,11 +85,20 @@ def lines(*parts):
         lines(HEADER + ",text", *(line + ',"one\nmore, ""line"""' for line in LINES)),
         lines(HEADER + ",text", *(line + ',a 5" disk' for line in LINES)),
         lines(*(",".join(f'"{cell}"' for cell in reversed(line.split(","))) for line in CLEAN.splitlines())),
+        lines(
+            *(", ".join(f'"{cell}"' for cell in line.split(",")) + ', "a, b"' for line in CLEAN.splitlines())
+        ),
+        CLEAN.replace("7,0,empty,0.5", "7,0,ｅｍｐｔｙ,０．５").replace(
+            "007,0,ｅｍｐｔｙ,０．５", "007,0,empty,0.5"
+        ),
+        lines(HEADER + ",text", *(line + ',"' + "long " * 40_000 + '"' for line in LINES)),
         lines(HEADER, *(LINES[i] for i in (2, 3, 0, 4, 1))),
         CLEAN.replace("ask,4.5,1", "ask,,").replace("1,,4.5,1", "1.00,,,Yes"),
     ],
 )
-def test_a_file_as_people_save_it(read, content):
+@pytest.mark.parametrize("block_bytes", [16, 1 << 20])
+def test_a_file_as_people_save_it(read, content, block_bytes, monkeypatch):
+    monkeypatch.setattr(textfile, "BLOCK_BYTES", block_bytes)
     assert rows(read(content)) == ROWS
 
 
@@ -123,15 +140,154 @@ def test_every_kind_of_source(read, tmp_path):
     assert rows(read(lines(*map(json.dumps, table.to_pylist())).replace(".0,", ","), "log.jsonl")) == ROWS
 
 
-def test_a_log_of_many_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(textfile, "BLOCK_BYTES", 1 << 12)
+@pytest.fixture
+def small_batches(monkeypatch):
+    monkeypatch.setattr(textfile, "BLOCK_BYTES", 1 << 16)
     monkeypatch.setattr(frames, "BATCH_ROWS", 1000)
-    corpus = tctl.simulate.restaurant(9000, noise=1)
-    table = tctl.log_table(corpus).to_arrow()
-    csv.write_csv(table, tmp_path / "log.csv")
+    monkeypatch.setattr(assemble, "_ROWS_AT_ONCE", 1000)
+
+
+@pytest.mark.parametrize("n_threads", [1, 3])
+def test_a_log_of_many_batches(tmp_path, small_batches, n_threads):
+    corpus = tctl.simulate.restaurant(2000, noise=1)
+    log = tctl.log_table(corpus)
+    table, files = (
+        log.to_arrow(),
+        [tmp_path / f"log.{kind}" for kind in ("csv", "tsv", "jsonl", "json", "parquet")],
+    )
+    for file in files:
+        save_table(log, file)
     by_turn = table.sort_by("turn")
-    for source in (tmp_path / "log.csv", table, by_turn, by_turn.drop_columns("turn")):
-        assert tctl.log_table(tctl.read(source, state=corpus.features)).to_arrow() == table
+    backwards = table.take(
+        np.lexsort([-table["turn"].to_numpy(), table["dialogue"].cast("int64").to_numpy()])
+    )
+    serial = tctl.read(table, state=corpus.features, n_threads=1)
+    for source in (*files, table, by_turn, by_turn.drop_columns("turn"), backwards):
+        found = tctl.read(source, state=corpus.features, n_threads=n_threads)
+        assert tctl.log_table(found).to_arrow() == table
+        assert found.steps.tobytes() == serial.steps.tobytes()
+
+
+def test_labels_that_hardly_repeat_and_a_very_long_dialogue():
+    n = 70_000
+    log = {
+        "dialogue": ["a"] * n,
+        "turn": np.arange(1, n + 1),
+        "s": np.arange(n) // 2 * 2,
+        "action": np.arange(n) % 301,
+    }
+    parts = [pa.table(log)[start:stop] for start, stop in ((0, 100), (100, 200), (200, n))]
+    found = tctl.log_table(tctl.read(parts, state="s")).to_arrow()[:n]
+    for name in ("turn", "s", "action"):
+        assert np.array_equal(found[name].cast("int64"), log[name])
+
+
+def test_json_lines_whose_keys_and_types_change(read, small_batches):
+    records = [{"dialogue": i, "slot": 1, "action": "a", "note": {"score": 0}} for i in range(3000)]
+    records[1500] |= {"Score": 2.5, "slot": "x"}
+    records[2000] |= {"dialogue": "2027-01-02", "slot": 1.5, "level": True}
+    records[2999] |= {"score": float("nan")}
+    content = list(map(json.dumps, records))
+    corpus = read(lines(*content[:1400], "", *content[1400:2999]), "log.jsonl")
+    found = rows(corpus)[::2]
+    assert corpus.n_scored == 1
+    assert found[1499:1501] == [("1499", 0, "1", "", "a", None), ("1500", 0, "x", "", "a", 2.5)]
+    assert found[2000] == ("2027-01-02", 0, "1.5", "true", "a", None)
+    assert read(lines(*content[2000:]), "log.jsonl").n_scored == 0
+
+
+@pytest.mark.parametrize(
+    "line", [b"null", b"[1]", b"{", b"[" * 100_000, b'{"dialogue": "\xe9", "action": "a"}'], ids=range(5)
+)
+def test_a_bad_line_deep_in_json_lines(read, line):
+    good = b'{"dialogue": "1", "action": "a"}\n' * 300
+    with pytest.raises(tctl.InputError, match="line 301: not"):
+        read(good + line + b"\n" + good, "log.jsonl", state=[])
+
+
+def test_ids_of_other_types():
+    for ids, expected in (
+        ([123456789012345.0, 7.0], ["123456789012345", "7"]),
+        (pa.array([2**63 + 1, 7], pa.uint64()), [str(2**63 + 1), "7"]),
+        ([uuid.UUID(int=200), uuid.UUID(int=7)], [str(uuid.UUID(int=200)), str(uuid.UUID(int=7))]),
+    ):
+        assert tctl.read({"dialogue": ids, "action": ["a", "b"]}, state=[]).ids == expected
+
+
+def test_the_other_scores_settle_a_doubtful_mark():
+    def scores(*cells):
+        return tctl.read({"dialogue": cells, "action": cells, "score": cells}, state=[]).score.tolist()
+
+    assert scores("1,234", "0,5") == scores("1.234", "0.5") == [1.234, 0.5]
+    for cells in (("1.234", "0,5"), ("1,234", "0.5"), ("1,234", "5")):
+        with pytest.raises(tctl.InputError, match=r"row 0.*thousands separator"):
+            scores(*cells)
+
+
+def test_a_folder_is_read_by_number_without_its_hidden_files(tmp_path):
+    for name, action in (
+        ("9.csv", "a"),
+        ("10.CSV", "b"),
+        (".ipynb_checkpoints/9.csv", "a"),
+        ("_tmp/1.csv", "c"),
+    ):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(f"dialogue,action\n1,{action}\n")
+    assert tctl.log_table(tctl.read(tmp_path, state=[]))["action"].tolist() == ["a", "b", None]
+
+
+@pytest.mark.skipif(not os.path.isdir("/dev/fd"), reason="needs /dev/fd")
+def test_a_pipe():
+    def through_pipe(content):
+        out, into = os.pipe()
+        with open(out), open(into, "wb") as writer:
+            writer.write(content.encode())
+            writer.close()
+            return tctl.read(f"/dev/fd/{out}", state=["slot", "level"])
+
+    assert rows(through_pipe(CLEAN)) == ROWS
+    for content, message in ((CLEAN.replace("close,1", "close,x"), "line 5"), ("", "is empty")):
+        with pytest.raises(tctl.InputError, match=message):
+            through_pipe(content)
+
+
+def test_ctrl_c_stops_every_thread(request):
+    # A job started in the background ignores the signal.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(partial(signal.signal, signal.SIGINT, before))
+    started = []
+
+    def load():
+        started.append(None)
+        if len(started) == 8:
+            signal.raise_signal(signal.SIGINT)
+        time.sleep(0.01)
+        return {"dialogue": pa.array(["1"]), "action": pa.array(["a"])}
+
+    threads = threading.active_count()
+    with pytest.raises(KeyboardInterrupt):
+        tctl.read(Source(iter([load] * 1000), str), state=[], n_threads=2)
+    assert len(started) < 20
+    assert threading.active_count() == threads
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_reading_after_fork(tmp_path, small_batches):
+    corpus = tctl.simulate.restaurant(500)
+    files = [tmp_path / f"log.{kind}" for kind in ("csv", "jsonl", "parquet")]
+
+    def check():
+        for file in files:
+            assert tctl.read(file, state=corpus.features, n_threads=2).n_decisions == corpus.n_decisions
+
+    for file in files:
+        save_table(tctl.log_table(corpus), file)
+    check()
+    child = multiprocessing.get_context("fork").Process(target=check, daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
 
 
 @given(log=random_logs, seed=st.integers(0, 99))
@@ -144,23 +300,6 @@ def test_rows_in_any_order_give_the_logged_dialogues(log, seed):
     for name in ("dialogue", "s", "action", "score"):
         assert [row[name] for row in found] == [row[name] for row in ordered]
     assert [row.get("completed") or None for row in found] == [row["completed"] for row in ordered]
-
-
-@given(
-    st.lists(
-        st.tuples(
-            st.text("ab\0", max_size=3) | st.just("x" * 300), st.text("a", max_size=20), st.integers(0, 2)
-        )
-    )
-)
-def test_row_coder_equals_a_dict(table):
-    coder, known = RowCoder(), {}
-    for part in filter(None, (table[: len(table) // 2], table[len(table) // 2 :])):
-        columns = [pa.array([column[0], *column])[1:] for column in zip(*part, strict=True)]
-        expected_new = [part.index(row) for row in dict.fromkeys(part) if row not in known]
-        codes, new = coder.code(cells.memory(columns), len(part))
-        assert codes.tolist() == [known.setdefault(row, len(known)) for row in part]
-        assert new.tolist() == expected_new
 
 
 def test_named_and_optional_columns(read):
@@ -227,12 +366,19 @@ def test_labels_that_differ_in_case(read):
         (lines(*["dialogue,slot,level,action", "1,a,b,ask"] * 2), "line 3: the row repeats the header"),
         (lines(HEADER, *(f"{i},0,a,b,ask,1,{i}" for i in range(40))), "line 18.*more than 16 different"),
         (lines(HEADER + ",propensity", LINES[0] + ",0"), "line 2, column 'propensity'"),
+        (CLEAN + "\ufeff" + CLEAN, "line 7: the row repeats the header"),
+        (CLEAN.replace("close,1,0", "close,1,#REF!"), "line 5, column 'completed'.*spreadsheet's error"),
+        (CLEAN.replace("8,0", "1.23457E+15,0"), "line 6, column 'dialogue'.*rounded"),
+        (CLEAN.encode() + b"caf\xe9,0\n", "line 7: the row has 2 cells"),
+        ('{"dialogue": 1}', "not CSV text"),
         (HEADER, "has no rows"),
         (lines(HEADER, ",,,,,,"), "only blank rows"),
         ("", "is empty"),
     ],
 )
-def test_a_bad_file_is_explained(read, content, message):
+@pytest.mark.parametrize("block_bytes", [16, 1 << 20])
+def test_a_bad_file_is_explained(read, content, message, block_bytes, monkeypatch):
+    monkeypatch.setattr(textfile, "BLOCK_BYTES", block_bytes)
     with pytest.raises(tctl.InputError, match=message):
         read(content)
 
@@ -245,6 +391,11 @@ def test_a_bad_file_is_explained(read, content, message):
         ("log.csv.gz", gzip.compress(CLEAN.encode())[:-20], {}, "cannot be read"),
         ("log.jsonl", '{"dialogue": 1}\n\n{"dialogue"\n', {}, "line 3: not a JSON object"),
         ("log.jsonl", '{"dialogue": 1, "slot": [1], "level": 1, "action": "a"}', {}, "line 1, column 'slot'"),
+        ("log.jsonl", '{"dialogue": 1, "slots": 1, "level": 1, "action": "a"}', {}, "Did you mean 'slots'"),
+        ("log.jsonl", '{"dialogue": 1, "slot": "\\ud800", "level": 1, "action": "a"}', {}, "line 1.*UTF-8"),
+        ("log.json", "[1]", {}, "object 1: expected a row"),
+        ("log.xlsx", CLEAN, {}, "cannot be read as a workbook"),
+        ("log.csv", CLEAN, {"n_threads": 0}, "n_threads must be"),
         ("log.csv", CLEAN, {"score": "stars"}, "no column 'stars'"),
         ("log.csv", CLEAN, {"state": ["slot", "Score"]}, "does not know before it acts"),
         ("log.csv", CLEAN, {"state": ["slot", "slot"]}, "different column names"),
@@ -264,6 +415,16 @@ def test_a_bad_format_or_argument_is_explained(read, name, content, options, mes
         (3, "Cannot read a log from"),
         ([], "has no rows"),
         ({"dialogue": [1, 2], "action": ["a"]}, "equally long"),
+        ({"dialogue": [1.0, 2.0**60], "action": ["a", "b"]}, "row 1.*rounded"),
+        (pd.Series([1]), "Cannot read a log from a Series"),
+        ([{"dialogue": 1, "action": "a"}, None], "row 1.*expected a row"),
+        (
+            [
+                pa.table({"dialogue": [1], "action": ["a"], "score": [1]}),
+                pa.table({"dialogue": [2], "action": ["a"]}),
+            ],
+            "no column 'score', which other",
+        ),
         ({"dialogue": 1, "action": "a"}, "list of values"),
         (
             {"dialogue": [1, 2], "action": ["a", "b"], "score": [1, np.inf]},

@@ -11,15 +11,29 @@ from .types cimport i32, i64, u8, u32, u64
 
 import numpy as np
 
+cdef extern from *:
+    """
+    #ifdef __linux__
+    #include <sys/mman.h>
+    #define tctl_huge_pages(at, bytes) madvise((void*)((size_t)(at) & ~(size_t)4095), bytes, MADV_HUGEPAGE)
+    #else
+    #define tctl_huge_pages(at, bytes) ((void)0)
+    #endif
+    """
+    # A hint, which NumPy gives for its own large arrays too.
+    void huge_pages "tctl_huge_pages"(void* start, size_t n_bytes) noexcept nogil
+
 # Rows are coded this many at a time, so that their cache misses overlap.
 cdef enum:
     CHUNK = 128
+    SHORT_KEY = 6  # words
 
 cdef struct Column:
     const u8* data
     const i32* offsets  # NULL when every cell is `width` bytes
     i64 width
     i64 size
+    bint is_short  # text of at most 16 bytes a cell
 
 cdef struct Slot:
     u32 hash
@@ -35,14 +49,15 @@ cdef class Columns:
     """Checked pointers into columns of n rows."""
 
     cdef Column* at
-    cdef i64 count
+    cdef i64 count, row_width
+    cdef bint has_text
     cdef list views
 
     def __cinit__(self, list cells, i32 n):
         cdef const u8[::1] data
         cdef const i32[::1] offsets
         cdef i64 c, row
-        cdef bint falls = n < 0
+        cdef bint is_long, falls = n < 0
         self.count, self.views = len(cells), []
         self.at = <Column*>calloc(self.count + 1, sizeof(Column))
         if self.at == NULL:
@@ -53,6 +68,7 @@ cdef class Columns:
             self.at[c].data = &data[0] if len(data) else <u8*>self.at
             if isinstance(layout, int):
                 self.at[c].width = layout
+                self.row_width += layout
                 if falls or layout < 0 or layout * n > len(data):
                     raise ValueError("a column is shorter than its rows")
                 continue
@@ -60,9 +76,12 @@ cdef class Columns:
             if falls or len(offsets) <= n or offsets[0] < 0 or offsets[n] > len(data):
                 raise ValueError("a column is shorter than its rows")
             self.views.append(offsets)
-            self.at[c].offsets = &offsets[0]
+            self.at[c].offsets, self.has_text = &offsets[0], True
+            is_long = False
             for row in range(n):
                 falls |= offsets[row + 1] < offsets[row]
+                is_long |= <u32>offsets[row + 1] - <u32>offsets[row] > 16
+            self.at[c].is_short = not is_long
         if falls:
             raise ValueError("a column's offsets must not fall")
 
@@ -71,7 +90,7 @@ cdef class Columns:
 
     cdef i64 most_words(self, i64 start, i64 stop) noexcept nogil:
         """An upper bound on the size of these rows' keys."""
-        cdef i64 c, size = 16 * (stop - start) + 32
+        cdef i64 c, size = 16 * (stop - start) + 32 + 8 * SHORT_KEY
         for c in range(self.count):
             size += (self.at[c].width + 5) * (stop - start)
             if self.at[c].offsets != NULL:
@@ -105,21 +124,80 @@ cdef inline i64 write_key(const Column* columns, i64 n_columns, i64 row, u8* key
     return (size + 7) >> 3
 
 
-cdef inline u32 hash_words(const u64* key, i64 n_words) noexcept nogil:
-    cdef u64 mixed = 0x9E3779B97F4A7C15ULL
+cdef inline i64 write_short_key(const Column* columns, i64 n_columns, i64 row, u8* key) noexcept nogil:
+    """`write_key` without its tests, for short text that is not at the end of its column."""
+    cdef i64 c, start, length, size = 0
+    for c in range(n_columns):
+        start = columns[c].offsets[row]
+        length = columns[c].offsets[row + 1] - start
+        memcpy(key + size + 1, columns[c].data + start, 16)
+        key[size] = <u8>length
+        size += length + 1
+    memset(key + size, 0, 8)
+    return (size + 7) >> 3
+
+
+cdef inline void spread(u8* keys, i64 stride, const u8* cells, i64 width, i64 n) noexcept nogil:
     cdef i64 i
-    for i in range(n_words):
-        mixed = (mixed ^ key[i]) * 0xD6E8FEB86659FD93ULL
+    for i in range(n):
+        memcpy(keys + i * stride, cells + i * width, width)
+
+
+cdef i64 write_keys(Columns columns, i64 start, i64 n, u64** keys) noexcept nogil:
+    """Write n keys from keys[0] on, a word apart, and note where each starts. Returns the longest's size."""
+    cdef i64 i, c, width, longest = 0, size = (columns.row_width + 7) >> 3
+    cdef u8* place = <u8*>keys[0]
+    cdef const Column* at = columns.at
+    cdef i64 count = columns.count
+    cdef bint short_only = True
+    for c in range(count):
+        short_only &= at[c].is_short and at[c].offsets[start + n] + 16LL <= at[c].size
+    if columns.has_text:
+        for i in range(n):
+            if short_only:
+                size = write_short_key(at, count, start + i, place)
+            else:
+                size = write_key(at, count, start + i, place)
+            place += 8 * (size + 1)
+            keys[i + 1] = <u64*>place
+            longest = max(longest, size)
+        return longest
+    memset(place, 0, 8 * (size + 1) * n)
+    for i in range(n):
+        keys[i + 1] = keys[i] + size + 1
+    for c in range(columns.count):
+        # Constant widths let the compiler copy without a call.
+        width = columns.at[c].width
+        if width == 1:
+            spread(place, 8 * (size + 1), columns.at[c].data + start, 1, n)
+        elif width == 2:
+            spread(place, 8 * (size + 1), columns.at[c].data + start * 2, 2, n)
+        elif width == 4:
+            spread(place, 8 * (size + 1), columns.at[c].data + start * 4, 4, n)
+        elif width == 8:
+            spread(place, 8 * (size + 1), columns.at[c].data + start * 8, 8, n)
+        else:
+            spread(place, 8 * (size + 1), columns.at[c].data + start * width, width, n)
+        place += width
+    return size
+
+
+# These two look at `reach` words and ignore those past `size`: a loop of one length is never mispredicted.
+cdef inline u32 hash_words(const u64* key, i64 size, i64 reach) noexcept nogil:
+    cdef u64 mixed = 0
+    cdef i64 i
+    for i in range(reach - 1, -1, -1):
+        mixed = (mixed ^ (key[i] & <u64>((i - size) >> 63))) * 0xD6E8FEB86659FD93ULL
         mixed ^= mixed >> 32
-    return <u32>((mixed * 0xD6E8FEB86659FD93ULL) >> 32)
+    return <u32>((mixed * 0x9E3779B97F4A7C15ULL) >> 32)
 
 
-cdef inline bint same_words(const u64* one, const u64* other, i64 n_words) noexcept nogil:
+cdef inline bint same_words(const u64* one, const u64* other, i64 size, i64 reach) noexcept nogil:
+    cdef u64 different = 0
     cdef i64 i
-    for i in range(n_words):
-        if one[i] != other[i]:
-            return False
-    return True
+    for i in range(reach):
+        different |= (one[i] ^ other[i]) & <u64>((i - size) >> 63)
+    return different == 0
 
 
 cdef class RowCoder:
@@ -141,6 +219,8 @@ cdef class RowCoder:
         cdef Slot* slots = <Slot*>calloc(n_slots, sizeof(Slot)) if n_slots <= 1LL << 31 else NULL
         if slots == NULL:
             return False
+        if n_slots >= 1 << 19:
+            huge_pages(slots, n_slots * sizeof(Slot))
         for i in range(self.n_slots):
             if self.slots[i].key:
                 at = self.slots[i].hash & (n_slots - 1)
@@ -163,47 +243,25 @@ cdef class RowCoder:
                 return False
             self.words, self.word_capacity = words, 2 * needed
         # A small table is kept sparse for speed, and a large one full for memory.
-        if self.n_codes + CHUNK <= (self.n_slots // 4 if self.n_slots < 1 << 17 else self.n_slots // 8 * 5):
+        if self.n_codes + CHUNK <= (self.n_slots // 8 if self.n_slots < 1 << 16 else self.n_slots // 8 * 5):
             return True
-        return self.grow_slots(max(8 * CHUNK, 2 * self.n_slots))
+        return self.grow_slots(max(16 * CHUNK, self.n_slots * (4 if self.n_slots < 1 << 21 else 2)))
 
-    cdef i64 code_chunk(self, Columns columns, i64 start, i64 stop, i32* codes, i32* new) noexcept nogil:
+    cdef i64 code_chunk(self, Columns columns, i64 start, i64 n, i32* codes, i32* new) noexcept nogil:
         """Returns the number of new rows. Keys are built behind the stored ones, and new ones move down."""
         cdef u64* keys[CHUNK + 1]
-        cdef u32 hashes[CHUNK]
-        cdef i64 i, word, at, size, n_new = 0, n = stop - start, mask = self.n_slots - 1
-        cdef Slot* slots = self.slots
-        cdef u64* stored
         keys[0] = self.words + self.n_words + 1
-        for i in range(n):
-            keys[i + 1] = keys[i] + write_key(columns.at, columns.count, start + i, <u8*>keys[i]) + 1
-        for i in range(n):
-            hashes[i] = hash_words(keys[i], keys[i + 1] - keys[i] - 1)
-            prefetch(slots, (hashes[i] & mask) * sizeof(Slot))
-        if self.n_words > 1 << 16:
-            for i in range(n):
-                if slots[hashes[i] & mask].hash == hashes[i]:
-                    prefetch(self.words, slots[hashes[i] & mask].key * sizeof(u64))
-        for i in range(n):
-            at, size = hashes[i] & mask, keys[i + 1] - keys[i] - 1
-            while slots[at].key:
-                stored = self.words + slots[at].key - 1
-                if slots[at].hash == hashes[i] and <i64>(stored[0] >> 32) == size:
-                    if same_words(stored + 1, keys[i], size):
-                        break
-                at = (at + 1) & mask
-            else:
-                slots[at] = Slot(hashes[i], <u32>(self.n_words + 1))
-                stored = self.words + self.n_words
-                stored[0] = <u64>size << 32 | <u64>self.n_codes
-                for word in range(size):
-                    stored[word + 1] = keys[i][word]
-                self.n_words += size + 1
-                self.n_codes += 1
-                new[n_new] = <i32>(start + i)
-                n_new += 1
-            codes[start + i] = <i32>stored[0]
-        return n_new
+        cdef i64 longest = write_keys(columns, start, n, keys)
+        # Each constant gets its own copy of the loops.
+        if longest <= 1:
+            return look_up(self, keys, n, 1, start, codes, new)
+        if longest <= 2:
+            return look_up(self, keys, n, 2, start, codes, new)
+        if longest <= 4:
+            return look_up(self, keys, n, 4, start, codes, new)
+        if longest <= SHORT_KEY:
+            return look_up(self, keys, n, SHORT_KEY, start, codes, new)
+        return look_up(self, keys, n, 0, start, codes, new)
 
     def code(self, list cells, i32 n):
         """Code n rows. Returns their codes, and the positions of the rows never seen before."""
@@ -219,12 +277,51 @@ cdef class RowCoder:
                 stop = min(start + CHUNK, n)
                 if not self.reserve(columns.most_words(start, stop)):
                     break
-                n_new += self.code_chunk(columns, start, stop, &out[0], &new[n_new])
+                n_new += self.code_chunk(columns, start, stop - start, &out[0], &new[n_new])
                 start = stop
         self.busy = False
         if start < n:
             raise MemoryError("the log has more distinct rows than fit in memory")
         return codes, new_rows[:n_new]
+
+
+cdef inline i64 look_up(
+    RowCoder coder, u64** keys, i64 n, i64 reach, i64 start, i32* codes, i32* new
+) noexcept nogil:
+    """Find or add n keys. `reach` is at least the size of each, or else 0."""
+    cdef u32 hashes[CHUNK]
+    cdef i64 i, word, at, size, n_new = 0, mask = coder.n_slots - 1
+    cdef Slot* slots = coder.slots
+    cdef u64* words = coder.words
+    cdef u64* stored
+    for i in range(n):
+        size = keys[i + 1] - keys[i] - 1
+        hashes[i] = hash_words(keys[i], size, reach or size)
+        prefetch(slots, (hashes[i] & mask) * sizeof(Slot))
+    if coder.n_words > 1 << 16:
+        for i in range(n):
+            at = hashes[i] & mask
+            prefetch(words, (slots[at].hash == hashes[i]) * <i64>slots[at].key * sizeof(u64))
+    for i in range(n):
+        at, size = hashes[i] & mask, keys[i + 1] - keys[i] - 1
+        while slots[at].key:
+            stored = words + slots[at].key - 1
+            if slots[at].hash == hashes[i] and <i64>(stored[0] >> 32) == size:
+                if same_words(stored + 1, keys[i], size, reach or size):
+                    break
+            at = (at + 1) & mask
+        else:
+            slots[at] = Slot(hashes[i], <u32>(coder.n_words + 1))
+            stored = words + coder.n_words
+            stored[0] = <u64>size << 32 | <u64>coder.n_codes
+            for word in range(size):
+                stored[word + 1] = keys[i][word]
+            coder.n_words += size + 1
+            coder.n_codes += 1
+            new[n_new] = <i32>(start + i)
+            n_new += 1
+        codes[start + i] = <i32>stored[0]
+    return n_new
 
 
 cdef u64 FIRST_BYTES[9]

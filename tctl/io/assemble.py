@@ -18,7 +18,7 @@ from tctl.corpus import Corpus, Transitions
 from tctl.errors import InputError
 from tctl.io.scan import Scan
 
-_ROWS_AT_ONCE = 1 << 16
+_ROWS_AT_ONCE = 1 << 17
 # A transition's key holds, from the top: whether it ends the dialogue, its state and action, its next state.
 _ENDS = 1 << 62
 _PAIR_SHIFT = 31
@@ -43,10 +43,10 @@ def assemble(log: Scan, n_threads: int | None) -> Corpus:
     next_states = (keys & ((1 << _PAIR_SHIFT) - 1)).astype(np.int32)
     n_inner = int(np.searchsorted(keys, _ENDS))
 
-    columns = {role: log.of_dialogue.pop(role)[: len(ids)].copy() for role in list(log.of_dialogue)}
+    score, outcome = log.finish("score"), log.finish("completed")
     flags = sorted(log.flags)
     rank_of_flag = np.array([flags.index(key) for key in log.flags], np.uint8)
-    group, groups = columns.get("group"), None
+    group, groups = log.finish("group"), None
     if group is not None:
         names, alone = log.groups.finish(), np.flatnonzero(group < 0)
         group[alone] = len(names) + np.arange(len(alone))
@@ -57,16 +57,14 @@ def assemble(log: Scan, n_threads: int | None) -> Corpus:
         transitions=Transitions(state_of_move[moves], action_of_move[moves], next_states, n_inner),
         steps=steps,
         offsets=offsets,
-        score=columns["score"] if "score" in columns else np.full(len(ids), np.nan),
-        outcome=rank_of_flag[columns["completed"]]
-        if "completed" in columns
-        else np.zeros(len(ids), np.uint8),
+        score=np.full(len(ids), np.nan) if score is None else score,
+        outcome=np.zeros(len(ids), np.uint8) if outcome is None else rank_of_flag[outcome],
         outcomes=tuple(log.flags[key] for key in flags),
         id_column=ids,
         group=group,
         groups=groups,
-        pre=columns.get("pre"),
-        post=columns.get("post"),
+        pre=log.finish("pre"),
+        post=log.finish("post"),
         turn=logged.get("turn"),
         reward=logged.get("reward"),
         propensity=logged.get("propensity"),

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, TypeAlias
 
 from tctl._types import Case
@@ -26,9 +26,15 @@ class BadRowError(Exception):
         self.index, self.problem, self.column = int(index), problem, column
 
 
+@lru_cache(1024, typed=True)
 def header_key(name: object) -> str:
     """What column names are compared by, so that "Call ID" finds call_id."""
     return re.sub(r"[\s_-]+", "_", unicodedata.normalize("NFC", str(name)).strip().casefold())
+
+
+def header_pattern(name: str) -> str:
+    """A regular expression for the spellings of a column's name, but for letter case."""
+    return re.escape(header_key(name)).replace("_", r"[\s_-]+")
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,10 @@ Arrow parses the data. Python's csv module finds the header, and the line that a
 
 import csv
 import heapq
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, tee
@@ -64,7 +66,7 @@ def open_delimited(file: TextFile, request: Request) -> Source:
     positions = request.locate(header.cells, f"{file.path}, line {header.last_line}")
     n_bytes = len("".join(top[: header.last_line]).encode(errors="surrogateescape"))
     body = _Body(file, header, positions)
-    return Source(body.loaders(n_bytes), body.place, decimal_comma=header.separator == ";")
+    return Source(body.batches(n_bytes), body.place, decimal_comma=header.separator == ";")
 
 
 @dataclass
@@ -73,7 +75,7 @@ class _Body:
     header: _Row
     positions: dict[str, int]
 
-    def loaders(self, skip: int) -> Iterator[Callable[[], Batch]]:
+    def batches(self, skip: int) -> Iterator[Callable[[], Batch]]:
         def cut(text: memoryview, is_last: bool) -> int:
             end, swallows = whole_rows(text, ord(self.header.separator), is_last)
             if swallows and not end:
@@ -84,61 +86,55 @@ class _Body:
                 )
             return end
 
-        return (partial(self._parse, block) for block in self.file.blocks(cut, skip))
+        return (partial(self._load, block) for block in self.file.blocks(cut, skip))
 
-    def _parse(self, block: memoryview) -> Batch:
-        n_blank = 0
-        ragged: list[BadRowError] = []
+    def _load(self, block: memoryview) -> Batch:
+        with suppress(pa.ArrowInvalid):
+            return self._parse(block)
+        lines = io.StringIO(str(block, "utf-8", "replace"), newline="")
+        for index, row in enumerate(self._counted(lines)):
+            if len(row.cells) not in (0, len(self.header.cells)):
+                raise BadRowError(
+                    index,
+                    f"the row has {len(row.cells)} cells but the header has {len(self.header.cells)}. Put "
+                    f"quotes around text that holds {row.separator!r}, fill in missing cells, or delete the "
+                    "row if it is a note.",
+                )
+        try:
+            return self._parse(block, lambda row: "skip" if self._is_blank(row.text) else "error")
+        except pa.ArrowInvalid as error:
+            raise BadRowError(0, f"the rows from here on cannot be read ({error}). Check them.") from None
 
-        def wrong_width(row: Any) -> str:
-            nonlocal n_blank
-            if self._is_blank(row.text):
-                n_blank += 1
-                return "skip"
-            problem = (
-                f"the row has {row.actual_columns} cells but the header has {row.expected_columns}. Put "
-                f"quotes around text that holds {self.header.separator!r}, fill in missing cells, or delete "
-                "the row if it is a note."
-            )
-            ragged.append(BadRowError(row.number - 1 - n_blank, problem))
-            return "error"
-
+    def _parse(self, block: memoryview, on_wrong_width: Callable[[Any], str] | None = None) -> Batch:
         names = [str(position) for position in range(len(self.header.cells))]
         wanted = sorted({names[position] for position in self.positions.values()})
-
-        try:
-            table = arrow_csv.read_csv(
-                pa.py_buffer(block),
-                arrow_csv.ReadOptions(
-                    column_names=names, block_size=min(len(block) + 1, 1 << 30), use_threads=False
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=self.header.separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=False,
-                    invalid_row_handler=wrong_width,
-                ),
-                # Inferring types would make 007 and 7 one id, and take the label NA for a missing value.
-                arrow_csv.ConvertOptions(
-                    include_columns=wanted, column_types=dict.fromkeys(wanted, pa.binary())
-                ),
-            )
-        except pa.ArrowException as error:
-            raise (
-                ragged[0] if ragged else BadRowError(0, f"the rows from here on cannot be read ({error}).")
-            ) from None
+        table = arrow_csv.read_csv(
+            pa.py_buffer(block),
+            arrow_csv.ReadOptions(
+                column_names=names, block_size=min(len(block) + 1, 1 << 30), use_threads=False
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self.header.separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_wrong_width,
+            ),
+            # Inferring types would make 007 and 7 one id, and take the label NA for a missing value.
+            arrow_csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.binary())),
+        )
         return {name: table[names[position]] for name, position in self.positions.items()}
 
     def _is_blank(self, text: str) -> bool:
         return not text.strip(' \t"' + self.header.separator)
 
+    def _counted(self, lines: Iterable[str]) -> Iterator[_Row]:
+        """The rows that reach a batch: all but the blank ones of the wrong width."""
+        for row in _rows(lines, self.header.separator):
+            if len(row.cells) in (0, len(self.header.cells)) or not self._is_blank("".join(row.cells)):
+                yield row
+
     def place(self, index: int) -> str:
-        rows = _rows(islice(self.file.lines(), self.header.last_line, None), self.header.separator)
-        width = len(self.header.cells)
-        # Arrow counts all rows but the blank ones of the wrong width.
-        counted = (
-            row for row in rows if len(row.cells) in (0, width) or not self._is_blank("".join(row.cells))
-        )
-        for row in islice(counted, index, None):
+        rows = self._counted(islice(self.file.lines(), self.header.last_line, None))
+        for row in islice(rows, index, None):
             return f"{self.file.path}, line {self.header.last_line + row.first_line}"
         return f"{self.file.path}, row {index + 1}"

@@ -4,7 +4,6 @@ A row's "move" is its state and action cells, and a "run" is a stretch of rows w
 dialogue-level cells (id, score, flag, group). Text is examined once per distinct move and once per run.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,10 +18,11 @@ from pyarrow import compute
 from tctl._core.rows import run_starts
 from tctl._types import Codes, Flags, Floats, Integers
 from tctl.io import cells
-from tctl.io.columns import BadRowError, Batch, Request, header_key
+from tctl.io.columns import BadRowError, Batch, Request, header_key, header_pattern
 
 DIALOGUE_NUMBERS = ("score", "pre", "post")
 ROW_NUMBERS = ("turn", "reward", "propensity")
+_SAMPLE = 4096
 
 
 @dataclass
@@ -70,7 +70,7 @@ def digest(batch: Batch, request: Request, decimal_comma: bool) -> Digest:
         return Coded(cells.with_decimal_points(texts) if decimal_comma else texts, codes, rows[first])
 
     move_names = (*request.state, *request.action)
-    move_of_row, move_rows = cells.distinct([columns[name] for name in move_names])
+    move_of_row, move_rows = _distinct_moves([columns[name] for name in move_names])
     moves = {name: coded(name, move_rows) for name in move_names}
     _refuse_header(moves[request.action[0]], columns[request.dialogue], request)
 
@@ -98,12 +98,11 @@ def digest(batch: Batch, request: Request, decimal_comma: bool) -> Digest:
     for role in (role for role in ROW_NUMBERS if role in named):
         column = columns[named[role]]
         with _blaming(named[role], advice=_other_use(role)):
-            is_time = role == "turn" and pa.types.is_timestamp(column.type)
-            values = to_numbers(
-                column.cast(pa.int64()) if is_time else column,
-                missing=request.missing if role != "turn" else (),
+            result.row_numbers[role] = (
+                cells.turns(column, decimal_comma)
+                if role == "turn"
+                else to_numbers(column, missing=request.missing)
             )
-        result.row_numbers[role] = _narrowed(values) if role == "turn" else values
     _refuse_rows_with_no_id(result, request)
     return result
 
@@ -128,17 +127,17 @@ def _filled(texts: Any) -> Flags:
     return np.asarray(compute.binary_length(texts)) > 0
 
 
-def _narrowed(turns: Floats) -> NDArray[Any]:
-    """Turn numbers in the narrowest type that holds them."""
-    if not -(2**31) < (lowest := turns.min()) <= (highest := turns.max()) < 2**31:
-        return turns
-    small = turns.astype(np.min_scalar_type(-int(max(highest, -lowest)) - 1))
-    return small if np.array_equal(small, turns) else turns
+def _distinct_moves(columns: list[Any]) -> tuple[Codes, Codes]:
+    """Each row's move and each move's first row. If few rows repeat, each is left a move of its own."""
+    n_rows = len(columns[0])
+    if n_rows > 2 * _SAMPLE and 2 * len(cells.distinct([c[:_SAMPLE] for c in columns])[1]) > _SAMPLE:
+        return (np.arange(n_rows, dtype=np.int32),) * 2
+    return cells.distinct(columns)
 
 
 def _refuse_header(actions: Coded, ids: Any, request: Request) -> None:
-    pattern = re.escape(header_key(request.action[0])).replace("_", r"[\s_-]+")
-    for row in actions.rows[np.asarray(compute.match_substring_regex(actions.texts, f"(?i)^{pattern}$"))]:
+    pattern = f"(?i)^{header_pattern(request.action[0])}$"
+    for row in actions.rows[cells.matches(actions.texts, pattern)]:
         with _blaming(request.dialogue, np.array([row])):
             cell = cells.text(ids[row : row + 1])[0].as_py()
         if header_key(cell.strip('\ufeff"')) == header_key(request.dialogue):

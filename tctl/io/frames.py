@@ -9,7 +9,7 @@ from tctl._labels import spelling
 from tctl.errors import InputError
 from tctl.io.columns import Batch, Request, Source
 
-BATCH_ROWS = 1 << 18
+BATCH_ROWS = 1 << 17
 
 
 def open_records(records: Sequence[Any], request: Request, where: str, place: Callable[[int], str]) -> Source:
@@ -72,7 +72,7 @@ def open_columns(columns: Batch, place: Callable[[int], str]) -> Source:
 
 def to_arrow(column: Any) -> Any:
     try:
-        if not hasattr(column, "__arrow_c_stream__"):
+        if hasattr(column, "iloc") or not hasattr(column, "__arrow_c_stream__"):
             return pa.array(column, from_pandas=True)
         column = pa.chunked_array(column)
     except (pa.ArrowException, OverflowError, UnicodeError):

@@ -12,17 +12,18 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
-import numpy as np
+import msgspec
 import pyarrow as pa
-from pyarrow import compute
 from pyarrow import json as arrow_json
 
 from tctl.errors import InputError
-from tctl.io.columns import BadRowError, Batch, Request, Source, header_key
+from tctl.io.cells import occurs
+from tctl.io.columns import BadRowError, Batch, Request, Source, header_key, header_pattern
 from tctl.io.frames import columns_of, keys_of, open_records
 from tctl.io.textfile import TextFile
 
-_SAMPLE_LINES = 200
+_SAMPLE_LINES = 100
+_DECODER = msgspec.json.Decoder(dict[str, Any])
 _ARROW_TYPES = {str: pa.string(), bool: pa.bool_(), int: pa.int64(), float: pa.float64()}
 _LINE = re.compile(rb"[^\r\n]+")
 
@@ -66,35 +67,31 @@ def _whole_lines(text: memoryview, is_last: bool) -> int:
 
 
 def _records(block: memoryview, limit: int | None = None) -> list[dict[str, Any]]:
-    records: list[dict[str, Any]] = []
-    for line in islice(
-        filter(lambda line: line.strip(b" \t"), map(re.Match.group, _LINE.finditer(block))), limit
-    ):
-        try:
-            record = json.loads(line.decode())
-        except UnicodeError:
-            raise BadRowError(
-                len(records), "not UTF-8 text. Name the file's encoding (--encoding)."
-            ) from None
-        except (ValueError, RecursionError) as error:
-            record = getattr(error, "msg", "too large")
-            raise BadRowError(
-                len(records), f"not a JSON object ({record}). Write one object per line."
-            ) from None
-        if not isinstance(record, dict):
-            raise BadRowError(len(records), "not a JSON object. Write one object per line.")
-        records.append(record)
-    return records
+    lines = (line for match in _LINE.finditer(block) if (line := match[0].strip(b" \t")))
+    return [_record(line, index) for index, line in enumerate(islice(lines, limit))]
+
+
+def _record(line: bytes, index: int) -> dict[str, Any]:
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+        return _DECODER.decode(line)
+    try:
+        # Python's own parser also takes the NaN that it writes.
+        if isinstance(record := json.loads(line.decode()), dict):
+            return record
+        cause = ""
+    except UnicodeError:
+        raise BadRowError(index, "not UTF-8 text. Name the file's encoding (--encoding).") from None
+    except (ValueError, RecursionError) as error:
+        cause = f" ({getattr(error, 'msg', 'too large')})"
+    raise BadRowError(index, f"not a JSON object{cause}. Write one object per line.")
 
 
 def _mentions(block: memoryview, names: list[str]) -> bool:
     """Whether the block may have one of these keys."""
     if not all(name.isascii() for name in names):
         return True
-    keys = "|".join(re.escape(header_key(name)).replace("_", r"[\s_-]+") for name in names)
-    offsets = pa.py_buffer(np.array([0, len(block)], np.int64))
-    text = pa.Array.from_buffers(pa.large_binary(), 1, [None, offsets, pa.py_buffer(block)])
-    return bool(names and compute.match_substring_regex(text, rf'(?i)"\s*({keys})\s*"\s*:')[0].as_py())
+    keys = "|".join(map(header_pattern, names))
+    return bool(names) and occurs(rf'(?i)"\s*({keys})\s*"\s*:', block)
 
 
 def _require_columns(file: TextFile, request: Request) -> None:

@@ -4,10 +4,14 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tctl._labels import column_names
+from tctl._parallel import thread_count
 from tctl._types import Case
 from tctl.corpus import Corpus
 from tctl.errors import InputError, one_of
 from tctl.io.columns import Request
+
+# One thread joins the batches, so more than this would only hold more of them in memory.
+_MOST_THREADS = 8
 
 
 def read(
@@ -71,4 +75,5 @@ def read(
         else (missing,),
         case=case,
     )
+    n_threads = min(thread_count(n_threads), _MOST_THREADS)
     return assemble(scan(open_sources(source, request, encoding), request, n_threads), n_threads)

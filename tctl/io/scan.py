@@ -21,6 +21,7 @@ from tctl.io import cells
 from tctl.io.columns import BadRowError, Part, Request, Source
 from tctl.io.digest import Coded, Digest, digest
 
+_ABSENT: dict[str, Any] = {"completed": np.uint8(0), "group": np.int32(-1)}
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
 
 
@@ -29,13 +30,15 @@ class Texts:
 
     def __init__(self) -> None:
         self._coder, self._parts = RowCoder(), [pa.array([], pa.string())]
+        self._count = 0
 
     def __len__(self) -> int:
-        return self._coder.n_codes
+        return self._count
 
     def code(self, texts: Any) -> Codes:
         codes, new = cells.distinct([texts], self._coder)
         if len(new):
+            self._count += len(new)
             self._parts.append(cells.take(texts, new))
         return codes
 
@@ -109,7 +112,7 @@ class Scan:
         self.moves = Moves((*request.state, *request.action))
         self.batches: list[Rows] = []
         #: By role, each dialogue's value. The arrays may have room for more dialogues.
-        self.of_dialogue: dict[str, NDArray[Any]] = {}
+        self._of_dialogue: dict[str, NDArray[Any]] = {}
         #: The first spelling of each completion flag, by its key. A flag's position is its code.
         self.flags = {"": ""}
         self._n_rows = 0
@@ -149,23 +152,34 @@ class Scan:
         lengths = batch.run_lengths.astype(narrowest(int(batch.run_lengths.max()) + 1))
         self.batches.append(Rows(dialogues, lengths, values))
         for role, numbers in batch.run_numbers.items():
-            self._agree(role, batch, numbers, np.nan, float)
+            self._agree(role, batch, numbers, float)
         if batch.flags is not None:
             flags = self._code_flags(batch.flags)
-            self._agree("completed", batch, flags, 0, list(self.flags.values()).__getitem__)
+            self._agree("completed", batch, flags, list(self.flags.values()).__getitem__)
         if batch.groups is not None:
-            self._agree("group", batch, self.groups.code_filled(batch.groups), -1, self.groups.__getitem__)
+            self._agree("group", batch, self.groups.code_filled(batch.groups), self.groups.__getitem__)
 
-    def _agree(
-        self, role: str, batch: Digest, values: NDArray[Any], absent: float, decode: Callable[[Any], object]
-    ) -> None:
+    def _with_room(self, role: str) -> NDArray[Any]:
+        absent = _ABSENT.get(role, np.float64("nan"))
+        values = self._of_dialogue.setdefault(role, np.empty(0, absent.dtype))
+        if len(values) < len(self.ids):
+            room = np.full(max(len(self.ids) - len(values), len(values) // 2), absent)
+            values = self._of_dialogue[role] = np.concatenate([values, room])
+        return values
+
+    def finish(self, role: str) -> NDArray[Any] | None:
+        """Each dialogue's value, or None if the log has no such column."""
+        if role not in self._of_dialogue:
+            return None
+        values = self._with_room(role)[: len(self.ids)].copy()
+        del self._of_dialogue[role]
+        return values
+
+    def _agree(self, role: str, batch: Digest, values: NDArray[Any], decode: Callable[[Any], object]) -> None:
         """Record a value per run, where a dialogue's value may stand on one of its rows or on all."""
-        agreed = self.of_dialogue.get(role, values[:0])
-        if len(agreed) < len(self.ids) or not len(agreed):
-            room = np.full(max(len(self.ids) - len(agreed), len(agreed) // 2), absent, values.dtype)
-            agreed = self.of_dialogue[role] = np.concatenate([agreed, room])
+        agreed = self._with_room(role)
         dialogues = self.batches[-1].dialogues
-        if (run := agree(agreed, dialogues, values, absent)) >= 0:
+        if (run := agree(agreed, dialogues, values, _ABSENT.get(role, np.nan))) >= 0:
             dialogue = int(dialogues[run])
             raise BadRowError(
                 batch.run_starts[run],

@@ -15,7 +15,7 @@ import pyarrow as pa
 from tctl.errors import InputError
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 1 << 23
 
 
 class TextFile:
@@ -52,14 +52,15 @@ class TextFile:
         """The text after `skip` bytes. whole_rows(text, is_last) says where to cut it."""
         with self.opened() as stream:
             rest = stream.read(3 + skip).removeprefix(codecs.BOM_UTF8)[skip:]
-            is_last = False
+            # Each block has a fixed cost, but small first ones share a small file among the threads.
+            size, is_last = BLOCK_BYTES // 8, False
             while rest or not is_last:
-                block = memoryview(pa.allocate_buffer(len(rest) + max(BLOCK_BYTES, len(rest)))).cast("B")
+                block = memoryview(pa.allocate_buffer(len(rest) + max(size, len(rest)))).cast("B")
                 block[: len(rest)] = rest
                 filled = len(rest)
                 while filled < len(block) and (more := stream.readinto(block[filled:])):
                     filled += more
-                is_last = filled < len(block)
+                size, is_last = min(size + size // 4, BLOCK_BYTES), filled < len(block)
                 end = whole_rows(block[:filled], is_last)
                 rest = block[end:filled]
                 if end:

@@ -1,0 +1,86 @@
+"""The reader's kernels equal plain Python."""
+
+import csv
+import io
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tctl._core.quotes import whole_rows
+from tctl._core.rows import RowCoder, agree, destinations, run_starts
+from tctl.io import cells
+
+VALUES = {
+    pa.string(): ["", "\0", "a", "ab", "b" * 8, "b" * 9, "c" * 16],
+    pa.binary(): [None, b"", b"a", b"d" * 17, b"e" * 255, b"e" * 300],
+    pa.bool_(): [True, False],
+    pa.int16(): [0, 256],
+    pa.int32(): [0, -1, None],
+    pa.int64(): [0, 1, 2**40],
+}
+
+
+@given(st.lists(st.sampled_from(list(VALUES)), min_size=1, max_size=6), st.integers(1, 700), st.randoms())
+def test_codes_and_runs(kinds, n, random):
+    rng = np.random.default_rng(random.getrandbits(32))
+    columns = [
+        pa.array(VALUES[kind], kind).take(rng.integers(len(VALUES[kind]), size=n + 1))[1:] for kind in kinds
+    ]
+    table = list(zip(*(column.to_pylist() for column in columns), strict=True))
+    known = {}
+    codes, new = cells.distinct(columns)
+    assert codes.tolist() == [known.setdefault(row, len(known)) for row in table]
+    assert new.tolist() == [table.index(row) for row in known]
+    starts = run_starts(cells.memory(columns), n)
+    assert starts.tolist() == [i for i in range(n) if i == 0 or table[i] != table[i - 1]]
+
+
+def test_a_coder_remembers_as_it_grows():
+    coder, known, rng = RowCoder(), {}, np.random.default_rng(0)
+    for longest in (1, 3, 1, 20, 2):
+        texts = [str(i) * (1 + i % longest) for i in rng.integers(60_000, size=30_000).tolist()]
+        codes, _ = cells.distinct([pa.array(texts)], coder)
+        assert codes.tolist() == [known.setdefault(text, len(known)) for text in texts]
+
+
+@pytest.mark.parametrize("layout", [4, -1, [0, 1], [0, 3, 9], [0, 900, 2], [-1, 0, 1]])
+def test_columns_that_overrun_their_bytes_are_refused(layout):
+    column = (np.zeros(4, np.uint8), layout if isinstance(layout, int) else np.array(layout, np.int32))
+    for kernel in (RowCoder().code, run_starts):
+        with pytest.raises(ValueError, match="column"):
+            kernel([column], 2)
+
+
+@given(st.lists(st.tuples(st.integers(-1, 5), st.integers(0, 2))))
+def test_agree_and_destinations(runs):
+    owners, values = np.array(runs, np.int32).reshape(-1, 2).T.copy()
+    held, conflict = {}, -1
+    for i, (owner, value) in enumerate(runs):
+        if 0 <= owner < 5 and value and held.setdefault(owner, value) != value:
+            conflict = i
+            break
+    agreed = np.zeros(5, np.int32)
+    assert agree(agreed, owners, values, 0) == conflict
+    assert agreed.tolist() == [held.get(owner, 0) for owner in range(5)]
+
+    rows = np.repeat(owners, values).tolist()
+    expected = [100 * owner + rows[:i].count(owner) if 0 <= owner < 5 else -1 for i, owner in enumerate(rows)]
+    assert destinations(100 * np.arange(5), owners, values).tolist() == expected
+
+
+@given(st.text('a,"\n\r ', max_size=30), st.integers(0, 30))
+def test_text_is_cut_between_rows(text, n):
+    def parsed(text, **options):
+        return [
+            [cell.strip(" ") for cell in row] for row in csv.reader(io.StringIO(text, newline=""), **options)
+        ]
+
+    block = bytearray(text[:n].encode())
+    end, _ = whole_rows(memoryview(block), ord(","), False)
+    first, rest = parsed(block[:end].decode()), parsed(text[end:], skipinitialspace=True)
+    assert first + rest == parsed(text, skipinitialspace=True)
+    if '"' not in text:
+        assert end >= text[:n].rfind("\n") + 1
