@@ -75,6 +75,7 @@ cdef class Planner:
     cdef PolicyRows rows
     cdef object inputs, row_store
     cdef i64 n_actions, n_entries, n_checked
+    cdef bint by_action
     cdef i64* store
     cdef i64* pairs
     cdef i64* resting
@@ -96,6 +97,7 @@ cdef class Planner:
             else indptr is not None and indptr.shape[0] == n_pairs + 1 and indices.shape[0] == self.n_entries
         ):
             raise ValueError("the arrays' lengths do not describe an MDP")
+        self.by_action = by_action
         self.inputs = indptr, indices, data, rewards
         self.q_view = self.q = np.empty(n_pairs)
         cdef i64 padded = (n + 7) & ~7
@@ -138,6 +140,21 @@ cdef class Planner:
         if not 0 <= start <= stop <= self.mdp.n_states:
             raise ValueError("the range of states is out of bounds")
 
+    cdef bint sum_dense_rows(self, i64 start, i64 stop, double* sums) noexcept nogil:
+        """Reads the rows in the order of memory, which is quickest. False if an entry is negative."""
+        cdef i64 n = self.mdp.n_states, stride = self.n_actions if self.by_action else 1, first, pair
+        cdef const double* row
+        cdef u64 signs
+        for first in range(stride):
+            pair = start * self.n_actions + first
+            while pair < stop * self.n_actions:
+                row, signs = self.mdp.probability + self.mdp.first_successor[pair], 0
+                sums[pair] = dense_sum(row, n, &signs)
+                if signs >> 63 and any_negative(row, n):
+                    return False
+                pair += stride
+        return True
+
     def check(self, i64 start, i64 stop, double slop):
         """(least sum, greatest sum, greatest distance from 1 under `slop`, longest row) of the rows.
 
@@ -147,10 +164,12 @@ cdef class Planner:
         cdef i64 state, pair, first, count, longest = 0
         cdef double least = INFINITY, greatest = 0, drift = 0, total
         cdef bint valid = True, can_act
-        cdef u64 signs
+        cdef double* sums = &self.q_view[0]  # which is not yet in use
         cdef Mdp mdp = self.mdp
         self.require_states(start, stop)
         with nogil:
+            if not mdp.successor:
+                valid = self.sum_dense_rows(start, stop, sums)
             for state in range(start, stop):
                 can_act = False
                 for pair in range(mdp.first_pair[state], mdp.first_pair[state + 1]):
@@ -159,12 +178,7 @@ cdef class Planner:
                         valid = False
                         break
                     count = row_end(&mdp, pair) - first
-                    if mdp.successor:
-                        total = row_sum(mdp.probability + first, count)
-                    else:
-                        signs = 0
-                        total = dense_sum(mdp.probability + first, count, &signs)
-                        valid &= not (signs >> 63 and any_negative(mdp.probability + first, count))
+                    total = row_sum(mdp.probability + first, count) if mdp.successor else sums[pair]
                     valid &= (total < INFINITY) & (mdp.reward[pair] < INFINITY)
                     if mdp.reward[pair] > -INFINITY:
                         can_act = True

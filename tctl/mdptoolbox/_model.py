@@ -109,7 +109,11 @@ class Model:
         if self.rows.indices is None:
             rows = self.rows.data.reshape(-1, self.n_states)
             # A few rows are usually enough to show that every column holds a zero.
-            return float(rows[:: len(rows) // 64 + 1].min(axis=0).any() and rows.min(axis=0).sum())
+            if not rows[:: len(rows) // 64 + 1].min(axis=0).any():
+                return 0.0
+            # NumPy reduces a few long rows faster than many short ones.
+            least = rows.reshape(self.n_states, -1).min(axis=0)
+            return float(least.reshape(-1, self.n_states).min(axis=0).sum())
         always = np.flatnonzero(np.bincount(self.rows.indices) >= self.rewards.size)
         return float(self.by_state()[:, always].toarray().min(axis=0).sum()) if len(always) else 0.0
 
