@@ -97,7 +97,7 @@ def test_credit_is_the_models_reward_and_adds_up_to_its_prediction(method):
         assert f"Dialogue <bdi>{i}</bdi>" in page
         if len(turns) == one.n_decisions:
             assert [value(turn["Credit"]) for turn in turns] == pytest.approx(model.rewards(one), abs=0.051)
-        assert value(turns[-1]["Running total"]) == pytest.approx(model.predict(one)[0], abs=0.051)
+        assert value(turns[-1]["Total"]) == pytest.approx(model.predict(one)[0], abs=0.051)
     assert ("What the reward learnt" in page) == hasattr(model, "cost_table")
 
 

@@ -68,6 +68,8 @@ class Bar:
     reference: float = math.nan
     #: For a baseline's row.
     muted: bool = False
+    #: The column's longest text. Every row leaves room for it, so that the pictures line up.
+    widest: str = ""
 
 
 def bars(
@@ -84,6 +86,7 @@ def bars(
     covered = [float(x) for x in (0, reference, *values, *ends, *span) if math.isfinite(x)]
     least, width = min(covered), max(covered) - min(covered) or 1
     decimals = digits_for(covered) if digits is None else digits
+    widest = max((number(end, decimals) for end in (least, max(covered))), key=len)
 
     def place(value: float) -> float:
         return round(4 + 92 * (float(value) - least) / width, 2) if math.isfinite(value) else math.nan
@@ -100,6 +103,7 @@ def bars(
             place(high),
             place(reference),
             muted is not None and row == muted % len(values),
+            widest if intervals is None else f"{widest} to {widest}",
         )
 
     return [bar(row, value) for row, value in enumerate(values)]

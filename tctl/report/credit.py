@@ -9,7 +9,7 @@ from tctl._labels import LabelRows
 from tctl._table import Table
 from tctl._types import Floats, Integers
 from tctl.corpus import Corpus
-from tctl.report.cells import Bar, Phrase, bars, digits_for, number
+from tctl.report.cells import Bar, Phrase, bars, digits_for, number, shortened
 from tctl.report.page import Block, Fold, Heading, Section
 from tctl.rewards import RewardModel
 
@@ -26,54 +26,68 @@ def credit_section(corpus: Corpus, model: RewardModel) -> Section:
     n_each = min(_EACH_END, len(ranked) // 2)
     picked = corpus.take(np.append(ranked[:n_each], ranked[::-1][:n_each]))
     rewards = np.split(model.rewards(picked), picked.offsets[1:-1])
+    predicted, discount = model.predict(picked), model.discount
+    totals = [np.cumsum(credit * discount ** np.arange(len(credit))) for credit in rewards]
+    # Reward shaping's rewards are measured from its floor.
+    start = predicted[0] - totals[0][-1]
     later = np.concatenate([[0], *(credit[1:] for credit in rewards)])
-    span = later.min(), later.max()
+    digits = digits_for([*picked.score, *predicted])
 
-    discounted = f", with a discount of {model.discount:g} a turn" * (model.discount < 1)
     blocks: list[Block] = [
         "The dialogues with the highest and lowest real scores, with ties broken at random. Credit is the "
         "reward of the final model, which was fitted on these dialogues too. The first turn's credit also "
-        "holds what was expected from the start, so it has no bar. The running total ends at the predicted "
-        f"score{discounted}."
+        "holds what was expected from the start, so it has no bar. The total runs from "
+        f"{number(start, digits) if round(start, digits) else 0} to the predicted score"
+        + (f", with a discount of {discount:.4g} a turn." if discount < 1 else ".")
     ]
-    for i, (credit, predicted) in enumerate(zip(rewards, model.predict(picked), strict=True)):
+    for i, (credit, total) in enumerate(zip(rewards, totals, strict=True)):
         if i % n_each == 0:
             blocks.append(Heading("Lowest scores" if i else "Highest scores"))
-        dialogue, digits = picked.take([i]), digits_for([picked.score[i], predicted])
+        dialogue = picked.take([i])
         title = Phrase(
-            f"Dialogue {{}} scored {number(picked.score[i], digits)}, predicted {number(predicted, digits)}, "
-            f"in {len(credit):,} turn{'s' * (len(credit) > 1)}",
+            f"Dialogue {{}}: scored {number(picked.score[i], digits)}, predicted "
+            f"{number(predicted[i], digits)}, {len(credit):,} turn{'s' * (len(credit) > 1)}",
             *dialogue.ids,
         )
-        total = np.cumsum(credit * model.discount ** np.arange(len(credit)))
-        turns = _turns(dialogue, model.read_options["state"], credit, total + predicted - total[-1], span)
+        features, span = model.read_options["state"], (later.min(), later.max())
+        turns = _turns(dialogue, features, credit, start + total, span, digits)
         blocks.append(Fold(title, [turns], open=i % n_each == 0))
     return Section("Credit, turn by turn", blocks)
 
 
 def _turns(
-    dialogue: Corpus, features: Sequence[str], credit: Floats, total: Floats, span: Sequence[float]
+    dialogue: Corpus,
+    features: Sequence[str],
+    credit: Floats,
+    total: Floats,
+    span: Sequence[float],
+    digits: int,
 ) -> Table:
     """A row per turn shown, and one for each run of turns between them."""
     shown = _worth_showing(credit)
-    runs = list(pairwise(np.unique([*shown, *(shown + 1)]).tolist()))
     moves, numbers = dialogue.transitions, dialogue.turns
-    digits, total_digits = digits_for(span if any(span) else credit), digits_for(total)
+    credit_digits = max(digits, digits_for(span)) if any(span) else digits
     rows = []
-    for first, stop in runs:
+    for first, stop in pairwise(np.unique([*shown, *(shown + 1)]).tolist()):
         if stop - first > 1:
-            turn, event = "⋮", Phrase(f"{stop - first:,} more turns")
+            turn, event = "…", Phrase(f"{stop - first:,} more turns")
         else:
             step = dialogue.steps[first]
             turn = str(numbers[first]).removesuffix(".0")
-            before, after = (_row(dialogue.states, rows[step]) for rows in (moves.state, moves.next_state))
+            before, after = (_row(dialogue.states, ends[step]) for ends in (moves.state, moves.next_state))
             changes = {name: after[name] for name in features if after[name] != before[name]}
             event = _event(list(_row(dialogue.actions, moves.action[step]).values()), changes)
         amount = credit[first:stop].sum()
-        has_bar = first > 0 and stop - first == 1
-        bar = bars([amount], span=span, digits=digits)[0] if has_bar else Bar(number(amount, digits))
-        rows.append((turn, event, bar, number(total[stop - 1], total_digits)))
-    names = ("Turn", "Action, and what changed", "Credit", "Running total")
+        (bar,) = bars([amount], span=span, digits=credit_digits)
+        if first == 0 or stop - first > 1:
+            bar = Bar(bar.text, widest=bar.widest)
+        rows.append((turn, event, bar, number(total[stop - 1], digits)))
+    names = (
+        "Message" if "messages" in dialogue.layout else "Turn",
+        "Action → what changed",
+        "Credit",
+        "Total",
+    )
     return Table(dict(zip(names, zip(*rows, strict=True), strict=True)))
 
 
@@ -91,9 +105,10 @@ def _row(table: LabelRows, row: int) -> dict[str, str]:
 
 
 def _event(action: list[str], changes: dict[str, str]) -> Phrase:
-    listed = list(changes.items())[:_MOST_CHANGES]
-    words = (
-        " ".join(["{}"] * len(action)) + " → " * bool(listed) + ", ".join(["{}\u00a0=\u00a0{}"] * len(listed))
-    )
+    listed = [
+        f"{shortened(name, 24)} = {shortened(label, 33) or '(empty)'}"
+        for name, label in list(changes.items())[:_MOST_CHANGES]
+    ]
+    words = " ".join(["{}"] * len(action) + ["→"] * bool(listed) + ["{}"] * len(listed))
     rest = f" and {len(changes) - len(listed):,} more" * (len(changes) > len(listed))
-    return Phrase(words + rest, *action, *(label for change in listed for label in change))
+    return Phrase(words + rest, *action, *listed)

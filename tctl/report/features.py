@@ -27,9 +27,14 @@ def features_report(
 ) -> Page:
     n_helping = sum(result.helps for result in ranking)
     if n_helping:
-        headline = f"{n_helping} of {len(ranking)} candidates help{'s' * (n_helping == 1)} the policy"
+        subject = "1 candidate improves" if n_helping == 1 else f"{n_helping} candidates improve"
+        headline = f"{subject} the policy, of {len(ranking)} tried"
     else:
-        headline = "Keep the state as it is" if ranking.tested else "This log is too small to tell"
+        headline = (
+            "This log gives no reason to change the state"
+            if ranking.tested
+            else "This log is too small to tell"
+        )
     sections = [_gains(ranking), _values(ranking)]
     if selection is not None:
         sections.append(_selection(selection))
@@ -90,14 +95,14 @@ def _values(ranking: FeatureRanking) -> Section:
         ],
         "Held-out ECR": [number(value, digits) for value in held_out],
         "In-sample ECR": [number(value, digits) for value in in_sample],
-        "States": [base.n_states, *(r.n_states for r in results)],
         "Diffs": [0, *(r.diffs for r in results)],
         "Policy change": [Number(f"{share:.1%}") for share in (0, *(r.policy_change for r in results))],
     }
     introduction = (
         "ECR is the policy's expected cumulative reward. Diffs counts the states whose action changes, and "
         "policy change is their share of the visits. Trust the held-out column: the in-sample ones rise with "
-        "noise too, as the last row shows."
+        "noise too, so compare the last row. The gains above are measured on centred scores, so they are not "
+        "the differences between these rows."
     )
     return Section("Held out against in-sample", [introduction, Table(table)])
 
@@ -159,7 +164,8 @@ def _convergence(study: Convergence, state: Sequence[str]) -> Section:
     introduction = (
         f"The policy is refitted as groups are added, in {study.n_orders} random orders. The log is large "
         "enough once the held-out value stops rising and the in-sample one has come down to meet it. Diffs "
-        "counts the states whose action is not yet the whole log's."
+        "counts the states whose action is not yet the whole log's. Towards the right, few groups are left "
+        "to hold out, so the held-out line is less sure."
     )
     plot = Plot("Held-out and in-sample ECR as groups are added", draw)
     state_line = Phrase("State: " + " ".join(["{}"] * len(state)), *state) if state else "State: none"

@@ -102,7 +102,8 @@ def _methods(corpus: Corpus, comparison: Comparison) -> Section:
     results = [*comparison, comparison.length]
     overall = [result.overall for result in results]
     within = [result.within_groups for result in results if result.within_groups]
-    span = [end for ranking in overall + within for end in ranking.interval]
+    # A scale that fitted only the values would make a tiny correlation look large.
+    span = [0.5, *(end for ranking in overall + within for end in ranking.interval)]
 
     def column(rankings: list[Ranking]) -> list[Bar]:
         values, intervals = [r.spearman for r in rankings], [r.interval for r in rankings]

@@ -40,18 +40,21 @@ def terms_section(model: LinearModel, *, trusted: bool) -> Section:
 
 
 def _tables(terms: Table, subject: str, amounts: Any, counted: str) -> list[Block]:
-    listed = terms[:MOST_ROWS]
-    table = Table(
-        {
-            subject: [_described(term) for term in listed],
-            "Effect on the score": bars(amounts[:MOST_ROWS]),
-            counted.capitalize(): listed[counted],
-        }
-    )
-    if len(table) <= _ROWS_OPEN + 2:
-        return [table]
-    title = f"{len(table) - _ROWS_OPEN} more" + f", of {len(terms):,} rows in all" * (len(terms) > len(table))
-    return [table[:_ROWS_OPEN], Fold(title, [table[_ROWS_OPEN:]])]
+    def table(rows: slice) -> Table:
+        listed = terms[rows]
+        return Table(
+            {
+                subject: [_described(term) for term in listed],
+                "Effect on the score": bars(amounts[rows]),
+                counted.capitalize(): listed[counted],
+            }
+        )
+
+    if len(terms) <= _ROWS_OPEN + 2:
+        return [table(slice(None))]
+    rest = table(slice(_ROWS_OPEN, MOST_ROWS))
+    title = f"{len(rest)} more rows" + f", of {len(terms):,} in all" * (len(terms) > MOST_ROWS)
+    return [table(slice(_ROWS_OPEN)), Fold(title, [rest])]
 
 
 def _described(term: dict[str, Any]) -> Phrase:
