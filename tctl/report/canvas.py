@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from tctl._archive import replacing
 from tctl._types import FilePath
-from tctl.errors import InputError
+from tctl.report.extra import require_extra
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -16,11 +16,8 @@ COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9")
 
 
 def require_matplotlib() -> type[Figure]:
-    try:
-        from matplotlib.figure import Figure
-    except ImportError:
-        raise InputError("Drawing figures needs matplotlib. Run `pip install 'tctl[report]'`.") from None
-    return Figure
+    figure: type[Figure] = require_extra("matplotlib.figure").Figure
+    return figure
 
 
 def panels(title: str, n_rows: int, n_columns: int, **sharing: Any) -> tuple[Figure, Any]:

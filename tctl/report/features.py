@@ -25,7 +25,7 @@ def features_report(
     notes: Sequence[str],
     name: str,
 ) -> Page:
-    n_helping = sum(result.helps for result in ranking)
+    n_helping = sum(result.helps for result in ranking) if selection is None else len(selection.selected)
     if n_helping:
         subject = "1 candidate improves" if n_helping == 1 else f"{n_helping} candidates improve"
         headline = f"{subject} the policy, of {len(ranking)} tried"

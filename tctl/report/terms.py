@@ -4,10 +4,10 @@ from typing import Any
 
 from tctl._table import Table
 from tctl.report.cells import Phrase, bars, digits_for, number
-from tctl.report.page import MOST_ROWS, Block, Fold, Heading, Section
+from tctl.report.page import Block, Fold, Heading, Section
 from tctl.rewards.linear import LinearModel
 
-_ROWS_OPEN = 8
+_ROWS_OPEN, _MOST_ROWS = 8, 40
 _WORDS = {
     "turn": "Every turn",
     "action": "Does {}",
@@ -30,30 +30,32 @@ def terms_section(model: LinearModel, *, trusted: bool) -> Section:
         + " Held-out dialogues did not bear this reward out, so these rows may be noise."
         * (not trusted),
     ]
+    costs = model.cost_table()
+    # Worths that are tiny beside the costs must look tiny.
+    span = list(-costs["cost"][:_ROWS_OPEN])
     if len(worths := model.worth_table()):
         blocks += [Heading("What an ending is worth, beside an average one")]
-        blocks += _tables(worths, "A dialogue that…", worths["worth"], "dialogues")
-    costs = model.cost_table()
+        blocks += _tables(worths, "A dialogue that…", worths["worth"], "dialogues", span)
     blocks += [Heading("What a turn costs"), "A turn pays for every row that describes it."]
-    blocks += _tables(costs, "A turn that…", -costs["cost"], "turns")
+    blocks += _tables(costs, "A turn that…", -costs["cost"], "turns", span)
     return Section("What the reward learnt", blocks)
 
 
-def _tables(terms: Table, subject: str, amounts: Any, counted: str) -> list[Block]:
+def _tables(terms: Table, subject: str, amounts: Any, counted: str, span: list[float]) -> list[Block]:
     def table(rows: slice) -> Table:
         listed = terms[rows]
         return Table(
             {
                 subject: [_described(term) for term in listed],
-                "Effect on the score": bars(amounts[rows]),
+                "Effect on the score": bars(amounts[rows], span=[*span, *amounts[:_ROWS_OPEN]]),
                 counted.capitalize(): listed[counted],
             }
         )
 
     if len(terms) <= _ROWS_OPEN + 2:
         return [table(slice(None))]
-    rest = table(slice(_ROWS_OPEN, MOST_ROWS))
-    title = f"{len(rest)} more rows" + f", of {len(terms):,} in all" * (len(terms) > MOST_ROWS)
+    rest = table(slice(_ROWS_OPEN, _MOST_ROWS))
+    title = f"{len(rest)} more rows" + f", of {len(terms):,} in all" * (len(terms) > _MOST_ROWS)
     return [table(slice(_ROWS_OPEN)), Fold(title, [rest])]
 
 
