@@ -37,8 +37,14 @@ class Table:
 
     @classmethod
     def by_label(cls, labels: Mapping[str, Any], **results: Sequence[Any] | NDArray[Any]) -> "Table":
-        """Columns of the user's labels, then results. A label column gives way if a result has its name."""
-        return cls({f"log.{name}" if name in results else name: labels[name] for name in labels} | results)
+        """Columns of the user's labels, then results."""
+        return cls.around({}, labels, results)
+
+    @classmethod
+    def around(cls, first: dict[str, Any], labels: Mapping[str, Any], last: dict[str, Any]) -> "Table":
+        """The user's columns between some of ours. One of theirs gives way if one of ours has its name."""
+        theirs = {f"log.{name}" if name in first | last else name: labels[name] for name in labels}
+        return cls(first | theirs | last)
 
     @property
     def columns(self) -> list[str]:

@@ -154,11 +154,12 @@ class Corpus:
             return self.turn
         return np.arange(self.n_decisions) - np.repeat(self.offsets[:-1], self.lengths)
 
-    def take(self, dialogues: ArrayLike) -> Self:
-        """A corpus of some dialogues, given by position (repeats allowed) or by a boolean mask."""
+    def take(self, dialogues: ArrayLike | slice) -> Self:
+        """A corpus of some dialogues, given by position (repeats allowed), a slice or a boolean mask."""
         try:
-            picked = np.arange(len(self))[np.asarray(dialogues)]
-        except IndexError as error:
+            index = dialogues if isinstance(dialogues, slice) else np.asarray(dialogues)
+            picked = np.arange(len(self))[index].copy()
+        except (IndexError, TypeError, ValueError) as error:
             raise InputError(f"take needs positions below {len(self)} or a mask that long: {error}") from None
         if picked.ndim != 1 or not len(picked):
             raise InputError("take needs a flat list that picks at least one dialogue.")

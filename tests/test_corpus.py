@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import tctl
 from tctl._core import steps as kernels
+from tctl.io.export import decision_table
 from tests.logs import corpus_of, random_logs
 
 CORPUS = tctl.simulate.restaurant(30)
@@ -24,7 +25,7 @@ def test_take_equals_reading_those_dialogues(log, data):
         assert tctl.log_table(taken)[name].tolist() == tctl.log_table(expected)[name].tolist()
 
 
-@pytest.mark.parametrize("dialogues", [[], [30], [0.5], [[0]], [True], 3])
+@pytest.mark.parametrize("dialogues", [[], [30], [0.5], [[0]], [True], 3, [[0], [1, 2]], slice(0)])
 def test_take_refuses_what_picks_no_dialogues(dialogues):
     with pytest.raises(tctl.InputError, match="take needs"):
         CORPUS.take(dialogues)
@@ -62,3 +63,21 @@ def test_a_corpus_cannot_be_changed():
         CORPUS.offsets[1] = 10**9
     with pytest.raises(tctl.InputError, match="30 scores"):
         CORPUS.with_scores([1, 2])
+
+
+def test_take_takes_a_slice():
+    assert CORPUS.take(slice(None, 20, -4)).ids == ["29", "25", "21"]
+
+
+@pytest.mark.parametrize("name", ["dialogue", "turn", "score", "completed"])
+def test_a_state_column_named_like_a_role_replaces_no_column(name):
+    rows = [{"id": "d", name: "high", "action": "x", "rating": 4, "done": "yes"}]
+    corpus = tctl.read(rows, state=[name], dialogue="id", turn=None, score="rating", completed="done")
+    expected = {"dialogue": "d", "turn": 0, "action": "x", "score": 4, "completed": "yes"}
+    assert tctl.log_table(corpus)[0] == expected | {f"log.{name}": "high"}
+
+
+def test_an_action_column_called_turn_leaves_the_turn_numbers():
+    corpus = tctl.read([{"dialogue": "d", "turn": "left"}], state=[], action="turn", turn=None)
+    row = decision_table(corpus, reward=np.ones(1))[0]
+    assert row == {"dialogue": "d", "turn": 0, "log.turn": "left", "reward": 1}

@@ -23,16 +23,16 @@ def log_table(corpus: Corpus) -> Table:
     columns["turn"] = np.insert(corpus.turns, ends, corpus.turns[ends - 1] + 1)
     if corpus.group is not None:
         columns["group"] = _text(corpus.groups, corpus.group[dialogue])
-    columns |= _labels(corpus.states, state) | _labels(corpus.actions, action)
+    outcomes = {}
     for name in ("reward", "propensity"):
         if (values := getattr(corpus, name)) is not None:
-            columns[name] = pa.array(np.insert(values.astype(float), ends, np.nan), from_pandas=True)
+            outcomes[name] = pa.array(np.insert(values.astype(float), ends, np.nan), from_pandas=True)
     for name in ("score", "pre", "post"):
         if (values := getattr(corpus, name)) is not None:
-            columns[name] = pa.array(values[dialogue], from_pandas=True)
+            outcomes[name] = pa.array(values[dialogue], from_pandas=True)
     if len(corpus.outcomes) > 1:
-        columns["completed"] = pa.array(corpus.outcomes).take(corpus.outcome[dialogue])
-    return Table(columns)
+        outcomes["completed"] = pa.array(corpus.outcomes).take(corpus.outcome[dialogue])
+    return Table.around(columns, _labels(corpus.states, state) | _labels(corpus.actions, action), outcomes)
 
 
 def dialogue_table(corpus: Corpus, **results: Floats) -> Table:
@@ -44,7 +44,7 @@ def decision_table(corpus: Corpus, **results: Floats) -> Table:
     """Results per decision, beside what joins them back to the log."""
     dialogue = _text(corpus.id_column, np.repeat(np.arange(len(corpus)), corpus.lengths))
     actions = _labels(corpus.actions, corpus.transitions.action[corpus.steps])
-    return Table.by_label({"dialogue": dialogue, "turn": corpus.turns, **actions}, **results)
+    return Table.around({"dialogue": dialogue, "turn": corpus.turns}, actions, results)
 
 
 def _text(names: Any, positions: Integers) -> Any:
