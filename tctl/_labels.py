@@ -14,7 +14,7 @@ from tctl._types import Case, Codes, Floats, Integers
 from tctl.errors import InputError
 
 # No leading zeros: 007 is a name, not the number 7. No bare exponent either: 1e5 may be a hash.
-_DECIMAL = re.compile(r"-?(?:0|[1-9][0-9]*)\.[0-9]+")
+_DECIMAL = re.compile(r"(-?)(0?|[1-9][0-9]*)(\.[0-9]+)")
 _EXPONENT = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{1,2}")
 # East Asian keyboards type ASCII in full width. Other compatibility forms, such as ², mean something else.
 _HALF_WIDTH = {0xFF01 + i: 0x21 + i for i in range(94)} | {0x3000: 0x20}
@@ -40,11 +40,11 @@ def label_key(value: object, case: Case = "keep") -> str:
     text = value.strip() if type(value) is str else spelling(value)
     if not text.isascii():
         text = unicodedata.normalize("NFC", text.translate(_HALF_WIDTH))
-    if text[:1] in "-0123456789" and text[-1:].isdigit():
+    if text[:1] in "-.0123456789" and text[-1:].isdigit():
         if _EXPONENT.fullmatch(text):
             text = np.format_float_positional(float(text), trim="-")
-        elif _DECIMAL.fullmatch(text):
-            text = text.rstrip("0").rstrip(".")
+        elif parts := _DECIMAL.fullmatch(text):
+            text = parts[1] + (parts[2] or "0") + parts[3].rstrip("0").rstrip(".")
         text = "0" if text == "-0" else text
     folded = text.casefold()
     return _TRUTH.get(folded, folded if case == "merge" else text)

@@ -17,7 +17,8 @@ from tests.logs import at, corpus_of, dialogue, fitted, rows_of
         ["1", " 1 ", "1.0", "1.000", 1, 1.0, np.int8(1), np.float32(1), True, np.True_, "TRUE", "true"],
         ["0", "0.0", "-0.0", -0.0, False, "False"],
         ["0.00001", 1e-5, "1e-05", "1.0E-5"],
-        ["0.1", "0.10", 0.1, np.float32(0.1)],
+        ["-0.5", "-.50"],
+        ["0.1", "0.10", ".1", 0.1, np.float32(0.1)],
         ["café", "cafe\u0301", "\u00a0café"],
         ["", " ", None, np.nan],
     ],
@@ -168,3 +169,9 @@ def test_a_column_of_many_numbers_points_to_bins():
 def test_bad_rules_are_refused(rules):
     with pytest.raises(tctl.InputError, match=next(iter(rules))):
         tctl.States(**rules)
+
+
+def test_a_binned_column_takes_true_as_1():
+    rows = [{"dialogue": n, "s": n, "action": "x", "score": n} for n in range(3)]
+    model = tctl.RewardShaping(states=tctl.States(bins={"s": [0.5, 1.5]})).fit(tctl.read(rows, state=["s"]))
+    assert [model.value({"s": flag}) for flag in (False, "TRUE")] == pytest.approx([0, 1])

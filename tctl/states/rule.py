@@ -56,6 +56,8 @@ class Rule:
         except ValueError:
             if text.casefold() in MISSING_WORDS:
                 return math.nan
+            if (key := label_key(text)) in ("0", "1"):
+                return float(key)
             raise InputError(
                 f"Column {self.labels.name!r} is cut into bins, but {text!r} is not a number. Correct it, or "
                 "use merge to turn it into a number or into the empty label."
