@@ -234,3 +234,43 @@ def test_misuse_names_the_remedy(fit, tmp_path):
         model.rewards(corpus_of([dialogue("a x good")]), anchor=True)
     with pytest.raises(tctl.InputError, match=r"the keys \['s'\]"):
         model.step_reward({"t": "a"}, "x", at("a"), first=True, done=False)
+
+
+def test_a_model_file_holds_the_parameters_of_the_fit(fit, tmp_path):
+    model = fit(tctl.simulate.restaurant(50), n_threads=7)
+    used = model.get_params() | {"n_threads": None}
+    model.set_params(states="for the next fit", clip_outliers=False).save(tmp_path / "model")
+    assert tctl.load(tmp_path / "model").get_params() == used
+
+
+def test_a_step_reward_does_not_depend_on_earlier_calls(fit):
+    class Cell:
+        def __str__(self):
+            return self.text
+
+    corpus = corpus_of([dialogue("0.1 x 0.1", 5, "1"), dialogue("0.7 x 0.7", 1, "0")] * 5)
+    model, cell = fit(corpus, states=None), Cell()
+    expected = model.rewards(corpus)[:2].tolist()
+
+    def reward(value):
+        return model.step_reward(at(value), "x", at(value), first=True, done=True)
+
+    # These two are equal in Python, but are written 0.10000000149011612 and 0.1.
+    assert reward(float(np.float32(0.1))) != expected[0]
+    assert reward(np.float32(0.1)) == expected[0]
+    for cell.text, right in zip(("0.1", "0.7"), expected, strict=True):
+        assert reward(cell) == right
+
+
+def test_a_high_level_of_the_scores_changes_no_policy(fit):
+    corpus = tctl.simulate.restaurant(300)
+    corpus = corpus.with_scores(np.round(8 * corpus.score))
+    policies = [fit(c).greedy_policy.table() for c in (corpus, corpus.with_scores(corpus.score + 1e11))]
+    assert policies[0].to_dict() == policies[1].to_dict()
+
+
+@pytest.mark.parametrize("method", [tctl.AdditiveReward, tctl.Paradise])
+@pytest.mark.parametrize("scores", [(0, 1e-320), (-1e308, 1e308), (1e308, 1.1e308)])
+def test_scores_at_the_ends_of_floating_point_are_refused(method, scores):
+    with pytest.raises(tctl.InputError, match="them by a constant"):
+        fitted([dialogue("a x a y end", score) for score in scores], method)

@@ -31,6 +31,8 @@ class RewardModel(ABC):
         #: What the last fit found that a user should know, in words.
         self.notes: tuple[str, ...] = ()
         self._layout: Mapping[str, Any] = {}
+        #: Those of the last fit, which `set_params` may have changed since.
+        self._fitted_params = self.get_params()
 
     @abstractmethod
     def _learn(self, corpus: Corpus) -> tuple[Reward, list[str]]:
@@ -58,8 +60,8 @@ class RewardModel(ABC):
         """Learn from a corpus. With `warn`, each of the resulting `notes` is also a `TctlWarning`."""
         require_corpus(corpus)
         reward, notes = self._learn(corpus)
-        self._learnt, self._layout = reward, corpus.layout
         self.notes = (*reward.space.notes(self.states, corpus), *notes)
+        self._learnt, self._layout, self._fitted_params = reward, corpus.layout, self.get_params()
         for note in self.notes if warn else ():
             warnings.warn(note, TctlWarning, stacklevel=2)
         return self
@@ -177,9 +179,12 @@ class RewardModel(ABC):
 
     def save(self, path: FilePath) -> None:
         """Write one file that `tctl.load` opens. An existing file is replaced only by a complete one."""
-        params = self.get_params() | {"states": self.states and vars(self.states)}
+        learnt = self._learnt_to_tree()
+        # The number of threads belongs to the machine, not to the model.
+        states = self._fitted_params["states"]
+        params = self._fitted_params | {"states": states and vars(states), "n_threads": None}
         tree = {"method": self.name, "params": params, "notes": self.notes, "layout": dict(self._layout)}
-        _archive.write(path, tree | {"learnt": self._learnt_to_tree()})
+        _archive.write(path, tree | {"learnt": learnt})
 
     @classmethod
     def from_tree(cls, tree: _archive.Tree) -> Self:

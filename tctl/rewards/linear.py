@@ -91,8 +91,13 @@ class Plan:
     def of(cls, graph: Graph, edge_count: Floats, edge_total: Floats, impatience: float) -> Self:
         pair_count = graph.by_pair(edge_count)
         pair_reward, visits = graph.by_pair(edge_total) / pair_count, graph.by_state(pair_count)
-        value, _, _ = graph.plan(edge_count, 1.0, pair_reward)
-        _, q, policy = graph.plan(edge_count, 1.0, pair_reward - impatience)
+        # Every policy earns one ending. Left in, a high level of the scores would drown the costs.
+        endings = edge_count * (np.arange(graph.n_edges) >= graph.n_inner)
+        level = edge_total[graph.n_inner :].sum() / endings.sum()
+        centred = graph.by_pair(edge_total - level * endings) / pair_count
+        value, _, _ = graph.plan(edge_count, 1.0, centred)
+        _, q, policy = graph.plan(edge_count, 1.0, centred - impatience)
+        value, q = value + level, q + level
         value = np.append(value, (value * visits).sum() / visits.sum())
         return cls(graph, edge_count, pair_reward, impatience, value, q, policy)
 
@@ -165,8 +170,10 @@ class LinearModel(RewardModel):
         tally = Tally.of(corpus, gamma=1.0, clip_outliers=bool(self.clip_outliers), n_threads=self.n_threads)
         scores = tally.scale["scores"]
         score_range = scores["highest"] - scores["lowest"]
-        if not math.isfinite(score_range * corpus.n_decisions):
+        if not math.isfinite((abs(scores["lowest"]) + score_range) * corpus.n_decisions):
             raise InputError("The scores overflow. Divide them by a constant.")
+        if score_range < 1e-290:
+            raise InputError("The scores underflow. Multiply them by a constant.")
         clipped = np.where(corpus.score < scores["low_fence"], scores["low"], corpus.score)
         clipped = np.where(clipped > scores["high_fence"], scores["high"], clipped)
         relative = (clipped - tally.mean_score) / score_range

@@ -21,6 +21,7 @@ from tctl.states.space import Space
 
 _DECISIONS_PER_PIECE = 1 << 20
 _REMEMBERED_STEPS = 1 << 17
+_PLAIN = (str, int, type(None), np.integer, np.bool_, type)
 
 
 class Terms(NamedTuple):
@@ -57,6 +58,8 @@ class Reward(ABC):
         return float(own + self.gamma * after - (0.0 if first else before))
 
     def remember(self, key: tuple[Any, ...], reward: float) -> None:
+        if not _equal_means_same_label(key):
+            return
         if len(self.remembered) >= _REMEMBERED_STEPS:
             self.remembered.clear()
         self.remembered[key] = reward
@@ -85,6 +88,13 @@ class Reward(ABC):
 
         _for_parts(fill, corpus, n_threads)
         return out
+
+
+def _equal_means_same_label(value: object) -> bool:
+    """Not so for a fraction, which is spelt differently at each precision, nor for what can be changed."""
+    if isinstance(value, tuple):
+        return all(map(_equal_means_same_label, value))
+    return isinstance(value, _PLAIN) or (isinstance(value, float) and value.is_integer())
 
 
 def _offsets(corpus: Corpus, part: slice) -> Any:

@@ -103,7 +103,7 @@ class TCTL(TabularModel):
     @property
     def shaping(self) -> RewardShaping:
         """R_RS, with its P̂ and Q: the fitted reward shaping that this model corrects."""
-        tables, model = self._corrected.tables, RewardShaping(**self.get_params())
+        tables, model = self._corrected.tables, RewardShaping(**self._fitted_params)
         model._learnt, model._layout = ShapedReward(tables, tables.shaped), self._layout
         return model
 
