@@ -61,7 +61,7 @@ def test_fit_shows_its_held_out_correlation_beside_length(run, calls):
     )
     text = run(command).out
     assert all(
-        part in text for part in (f"{expected.best.overall.spearman:.3f}", "length alone", "does not rank")
+        part in text for part in (f"{expected.best.overall.spearman:.3f}", "length alone", "worse than")
     )
 
 
@@ -79,6 +79,7 @@ def test_fit_on_a_tiny_log_says_that_it_is_unchecked(run):
     Path("six.csv").write_bytes(SIX_DIALOGUES.read_bytes())
     result = run("fit six.csv --state slot --method tctl --completed ''")
     assert "too few" in result.out
+    assert "n/a" not in result.out
     assert "no completion flags" in result.err
 
 

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import tctl
-from tctl.studies.agreement import across_groups, spearman_influence, within_groups
+from tctl.studies.agreement import Estimate, across_groups, spearman_influence, within_groups
+from tctl.studies.compare import Ranking
 from tctl.studies.folds import group_folds
 from tctl.studies.ranks import spearman
 
@@ -69,7 +70,8 @@ def test_the_length_baseline_learns_its_direction(sign):
     corpus = tctl.simulate.restaurant(200)
     result = tctl.compare(corpus.with_scores(sign * corpus.lengths))
     assert result.length.overall.spearman == pytest.approx(1)
-    assert result.verdict[0].startswith("No method ranks dialogues clearly better than their length alone")
+    said = "worse" if sign > 0 else "No method ranks dialogues clearly better"
+    assert f"{said} than their length alone" in result.verdict[0]
 
 
 def test_one_group_cannot_be_cross_validated():
@@ -77,6 +79,7 @@ def test_one_group_cannot_be_cross_validated():
     assert result.n_folds == 0
     assert np.isnan(result.best.overall.spearman)
     assert "too few" in result.verdict[0]
+    assert "group=None" in result.verdict[0]
 
 
 def test_a_reward_that_learnt_only_task_difficulty_is_called_out():
@@ -148,3 +151,41 @@ def test_intervals_cover_the_truth_when_groups_are_alike_inside():
 def test_a_faint_signal_is_called_next_to_nothing():
     corpus = tctl.simulate.restaurant(20_000, noise=40)
     assert "next to nothing" in tctl.compare(corpus, models=[tctl.RewardShaping()]).verdict[0]
+
+
+def test_a_few_dialogues_in_the_right_order_prove_nothing():
+    order, each = np.arange(6.0), np.arange(6)
+    for estimate in (across_groups(order, order, each // 3, each), within_groups(order, order, each // 2)):
+        assert estimate.value == pytest.approx(1)
+        assert estimate.interval()[0] < 0
+
+
+def test_the_chance_error_is_the_spread_over_shuffles():
+    rng, group = np.random.default_rng(0), np.repeat(np.arange(6), [2, 3, 4, 5, 7, 9])
+    predicted, scores = rng.random(30), np.arange(30.0) % 2
+    shuffles = [scores[np.lexsort((rng.random(30), group))] for _ in range(1000)]
+    for estimates in (
+        [across_groups(predicted, shuffled, group, np.arange(30)) for shuffled in shuffles],
+        [within_groups(predicted, shuffled, group) for shuffled in shuffles],
+    ):
+        assert np.std([e.value for e in estimates]) == pytest.approx(estimates[0].chance_error, rel=0.07)
+
+
+def test_random_scores_on_small_logs_seldom_beat_chance():
+    corpus, rng = tctl.simulate.restaurant(15), np.random.default_rng(0)
+    scores = [rng.permutation(15) % 2 for _ in range(100)]
+    results = [tctl.compare(corpus.with_scores(s), models=[tctl.RewardShaping()]) for s in scores]
+    assert sum(result.best.overall.beats_chance for result in results) <= 3
+
+
+def test_a_lead_too_small_to_use_beats_nothing():
+    ours, length = (Estimate(value, np.array([-1e-5, 0, 1e-5])) for value in (0.504, 0.5))
+    ranking = Ranking.of(ours, length, n_tried=1)
+    assert (ranking.lead_interval[0] > 0, ranking.beats_chance, ranking.beats_length) == (True, True, False)
+
+
+def test_the_size_of_an_outlying_score_does_not_matter():
+    corpus = tctl.simulate.restaurant(200, noise=0.5)
+    large, vast = (tctl.compare(corpus.with_scores([code, *corpus.score[1:]])) for code in (999, 1e20))
+    assert vast.length.overall == large.length.overall
+    assert vast.best.overall.spearman == pytest.approx(large.best.overall.spearman)

@@ -42,7 +42,7 @@ def run(args: Namespace) -> None:
     comparison = compare(corpus, models=candidates, seed=args.seed, n_threads=args.threads)
     model = candidates[comparison.best.name]
     with output.working("Fitting"):
-        model.set_params(n_threads=args.threads).fit(corpus, warn=False).set_params(n_threads=None)
+        model.set_params(n_threads=args.threads).fit(corpus, warn=False)
     with reporting.writing(
         args, lambda: tctl.fit_report(corpus, comparison=comparison, model=model, name=reporting.name(args))
     ):
@@ -72,12 +72,13 @@ def run(args: Namespace) -> None:
     output.say(
         f"Read {len(corpus):,} dialogues ({corpus.n_scored:,} scored) and {corpus.n_decisions:,} decisions."
     )
-    unit = "dialogue" if corpus.group is None else "group"
-    output.show(
-        f"Spearman correlation with the scores (95% interval), on {comparison.n_folds} held-out folds split "
-        f"by {unit}:",
-        comparison.summary(),
-    )
+    if comparison.n_folds:
+        unit = "dialogue" if corpus.group is None else "group"
+        output.show(
+            f"Spearman correlation with the scores (95% interval), on {comparison.n_folds} held-out folds "
+            f"split by {unit}:",
+            comparison.summary(),
+        )
     output.say()
     for sentence in comparison.verdict:
         output.say(sentence)

@@ -5,7 +5,7 @@ the variance of that sum is read off the groups' totals, with no resampling.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -21,6 +21,8 @@ class Estimate:
 
     value: float
     influence: Floats
+    #: For a correlation, its standard deviation over shuffles of the scores.
+    chance_error: float = 0.0
 
     def __sub__(self, other: Self) -> Self:
         return type(self)(self.value - other.value, self.influence - other.influence)
@@ -32,8 +34,23 @@ class Estimate:
         from scipy.special import stdtrit
 
         error = math.sqrt((self.influence**2).sum() * n_groups / (n_groups - 1))
-        margin = float(stdtrit(n_groups - 1, (1 + confidence) / 2)) * error
-        return max(self.value - margin, -widest), min(self.value + margin, widest)
+        quantile = float(stdtrit(n_groups - 1, (1 + confidence) / 2))
+        margin, by_chance = quantile * error, quantile * self.chance_error
+        low = min(self.value - margin, _least_correlation(self.value, by_chance))
+        high = max(self.value + margin, -_least_correlation(-self.value, by_chance))
+        return max(low, -widest), min(high, widest)
+
+    def beats_chance(self, confidence: float) -> bool:
+        # Each pair of dialogues counts twice, once as each predicts the other, which can double the variance.
+        return replace(self, chance_error=math.sqrt(2) * self.chance_error).interval(confidence)[0] > 0
+
+
+def _least_correlation(seen: float, by_chance: float) -> float:
+    """The lowest truth from which `seen` is within by_chance·(1 − truth²), as in Wilson's interval.
+
+    Influences alone are too sure of a small log: a few dialogues in the right order have none.
+    """
+    return 2 * (seen - by_chance) / (1 + math.sqrt(max(1 - 4 * by_chance * (seen - by_chance), 0)))
 
 
 NOTHING = Estimate(math.nan, np.zeros(0))
@@ -83,7 +100,8 @@ def across_groups(predicted: Floats, scores: Floats, fold: Integers, group: Inte
     # Each fold's influences are measured from its own correlation, which uses up one of its groups.
     spare = len(by_group) - len(values)
     by_group = by_group * math.sqrt((len(by_group) - 1) / spare) if spare else np.array(values) / len(values)
-    return Estimate(float(np.mean(values)), by_group - by_group.mean())
+    chance_error = math.sqrt((1 / (np.unique(fold, return_counts=True)[1] - 1)).sum()) / len(values)
+    return Estimate(float(np.mean(values)), by_group - by_group.mean(), chance_error)
 
 
 def within_groups(predicted: Floats, scores: Floats, group: Integers) -> Estimate:
@@ -104,6 +122,6 @@ def within_groups(predicted: Floats, scores: Floats, group: Integers) -> Estimat
     varied = sum_by(group, theirs**2) > 0
     if not varied.any():
         return NOTHING
-    return Estimate(
-        *_correlation(*(sum_by(group, terms)[varied] for terms in (ours * theirs, ours**2, theirs**2)))
-    )
+    products, ours, theirs = (sum_by(group, terms)[varied] for terms in (ours * theirs, ours**2, theirs**2))
+    shuffled = (ours * theirs / (size[varied] - 1)).sum() / (ours.sum() * theirs.sum() or 1)
+    return Estimate(*_correlation(products, ours, theirs), math.sqrt(shuffled))

@@ -11,7 +11,7 @@ import numpy as np
 from tctl._table import Table, cell_text
 from tctl._types import Floats, Integers
 from tctl.corpus import Corpus, require_corpus
-from tctl.errors import InputError
+from tctl.errors import InputError, one_of
 from tctl.rewards import METHODS, RewardModel
 from tctl.rewards.tally import survey_scores
 from tctl.studies import engine
@@ -22,6 +22,8 @@ from tctl.studies.ranks import spearman
 LENGTH = "length alone"
 # A large log can tell a correlation this small from 0, but nobody could use it.
 NEXT_TO_NOTHING = 0.1
+# Likewise for a lead over length, which would not even show in the verdict's figures.
+_LEAST_LEAD = 0.01
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,8 @@ class Ranking:
     @classmethod
     def of(cls, ours: Estimate, length: Estimate, n_tried: int) -> "Ranking":
         lead, confidence = ours - length, 1 - 0.05 / n_tried
-        beats_chance, ahead = (estimate.interval(confidence)[0] > 0 for estimate in (ours, lead))
+        beats_chance = ours.beats_chance(confidence)
+        ahead = lead.interval(confidence)[0] > 0 and lead.value >= _LEAST_LEAD
         return cls(
             ours.value,
             ours.interval(),
@@ -79,11 +82,10 @@ class Comparison:
         return len(self.methods)
 
     def __getitem__(self, key: int | str) -> MethodResult:
-        return (
-            {r.name: r for r in (*self.methods, self.length)}[key]
-            if isinstance(key, str)
-            else self.methods[key]
-        )
+        if not isinstance(key, str):
+            return self.methods[key]
+        by_name = {result.name: result for result in (*self.methods, self.length)}
+        return by_name[one_of("The method", key, by_name)]
 
     @property
     def best(self) -> MethodResult:
@@ -94,7 +96,9 @@ class Comparison:
         """What the comparison shows, in a sentence or two."""
         if math.isnan(self.best.overall.interval[0]):
             return (
-                "There are too few scored groups of dialogues to cross-validate, so no reward is checked.",
+                "There are too few scored groups of dialogues to cross-validate, so no reward is checked. "
+                "Score more dialogues, or if the log's group column is not the caller or task, ignore it "
+                "with group=None (--group '').",
             )
         lines = [self._judge("dialogues", [(r.name, r.overall) for r in self], self.length.overall)]
         if self.length.within_groups is not None:
@@ -112,6 +116,8 @@ class Comparison:
             )
         if best.beats_length:
             return f"{name} ranks {what} better than their length alone does {figures}."
+        if length.beats_chance and best.lead_interval[1] < 0 and best.lead <= -_LEAST_LEAD:
+            return f"{name} ranks {what} worse than their length alone does {figures}."
         rival = "their length alone does" if best.beats_chance else "chance"
         figures = figures if best.beats_chance else f"(Spearman {best.spearman:.2f})"
         others = [
@@ -197,10 +203,8 @@ def compare(
     named = named_models([method() for method in METHODS.values()] if models is None else models)
     # The folds share the threads, so each fit keeps to one.
     copies = [model.clone().set_params(n_threads=1) for model in named.values()]
-    fold, scored = group_folds(corpus, n_folds, seed), ~np.isnan(corpus.score)
-    usable = [
-        f for f in np.unique(fold) if _can_rank(corpus.score, scored & (fold == f), scored & (fold != f))
-    ]
+    fold, score, scored = group_folds(corpus, n_folds, seed), _levels(corpus.score), ~np.isnan(corpus.score)
+    usable = [f for f in np.unique(fold) if _can_rank(score, scored & (fold == f), scored & (fold != f))]
     work = partial(_predict_fold, corpus, copies, fold, usable)
     by_fold = engine.run_items(
         work, len(usable), title="Cross-validating", executor=executor, n_threads=n_threads
@@ -210,7 +214,7 @@ def compare(
         predictions[:, fold == held_out] = predicted
 
     used = scored & np.isin(fold, usable)
-    score, fold, group = corpus.score[used], fold[used], groups_by_name(corpus)[used]
+    score, fold, group = score[used], fold[used], groups_by_name(corpus)[used]
     overall = [across_groups(predicted[used], score, fold, group) for predicted in predictions]
     within = [NOTHING if corpus.group is None else within_groups(p[used], score, group) for p in predictions]
     *methods, length = (
@@ -229,8 +233,13 @@ def compare(
 
 def length_predictions(train: Corpus, test: Corpus) -> Floats:
     """Length as a ranking of `test`. Whether longer is better is learnt from `train`."""
-    longer_is_better = spearman(np.array(train.lengths, float), train.score) > 0
+    longer_is_better = spearman(np.array(train.lengths, float), _levels(train.score)) > 0
     return np.array(test.lengths if longer_is_better else -test.lengths, float)
+
+
+def _levels(score: Floats) -> Floats:
+    """The scores' order alone. Beside a vast outlier, their differences would pass for rounding error."""
+    return np.where(np.isnan(score), np.nan, np.unique(score, return_inverse=True)[1])
 
 
 def _can_rank(score: Floats, test: Integers, train: Integers) -> bool:
