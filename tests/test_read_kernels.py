@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tctl._core.quotes import whole_rows
-from tctl._core.rows import RowCoder, agree, destinations, run_starts
+from tctl._core.rows import RowCoder, agree, destinations, run_starts, small_counts
 from tctl.io import cells
 
 VALUES = {
@@ -69,6 +69,15 @@ def test_agree_and_destinations(runs):
     rows = np.repeat(owners, values).tolist()
     expected = [100 * owner + rows[:i].count(owner) if 0 <= owner < 5 else -1 for i, owner in enumerate(rows)]
     assert destinations(100 * np.arange(5), owners, values).tolist() == expected
+
+
+@given(st.lists(st.integers(0, 9999).map(str) | st.text("09/:-", max_size=5), min_size=1, max_size=4))
+def test_small_counts(texts):
+    found = small_counts(cells.memory([pa.array(texts)]), len(texts))
+    if all(text.isdigit() and len(text) < 5 for text in texts):
+        assert found.tolist() == list(map(int, texts))
+    else:
+        assert found is None
 
 
 @given(st.text('a,"\n\r ', max_size=30), st.integers(0, 30))

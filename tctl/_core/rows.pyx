@@ -366,6 +366,32 @@ def run_starts(list cells, i32 n):
     return starts[:n_runs]
 
 
+def small_counts(list cells, i32 n):
+    """A text column as numbers if each cell is one to four digits, as turn numbers are, or else None."""
+    cdef Columns columns = Columns(cells, n)
+    cdef Column column = columns.at[0]
+    if columns.count != 1 or column.offsets == NULL:
+        return None
+    counts = np.empty(n, np.int16)
+    cdef short[::1] out = counts
+    cdef i64 row, at, start, stop
+    cdef u32 digit, value
+    cdef bint other = False
+    with nogil:
+        for row in range(n):
+            start, stop = column.offsets[row], column.offsets[row + 1]
+            if other or not 0 < stop - start <= 4:
+                other = True
+                break
+            value = 0
+            for at in range(start, stop):
+                digit = column.data[at] - <u32>c"0"
+                other |= digit > 9
+                value = 10 * value + digit
+            out[row] = <short>value
+    return None if other else counts
+
+
 cdef inline bint is_value(double value, double absent) noexcept nogil:
     return value == value and value != absent
 

@@ -159,7 +159,10 @@ class _Linker:
         order = np.argsort(keys)
         step_of_code = np.empty(len(keys), narrowest(len(keys)))
         step_of_code[order] = np.arange(len(keys), dtype=step_of_code.dtype)
-        steps = np.concatenate([step_of_code.take(codes.pop(0)) for _ in range(len(codes))])
+        steps, start = np.empty(offsets[-1], step_of_code.dtype), 0
+        for piece_steps in stream(step_of_code.take, (codes.pop(0) for _ in range(len(codes))), n_threads):
+            steps[start : start + len(piece_steps)] = piece_steps
+            start += len(piece_steps)
         return keys.take(order), steps, offsets, logged
 
     def _decisions(self, piece: tuple[int, int]) -> tuple[Offsets, Offsets, dict[str, NDArray[Any]], bool]:
@@ -252,5 +255,5 @@ def _whole(turns: NDArray[Any]) -> NDArray[Any]:
     """Turn numbers as integers, if they are, with room to add 1."""
     if turns.dtype.kind != "f" or np.all((turns == np.round(turns)) & (np.abs(turns) < 2**62)):
         reach = max(int(turns.max()), -int(turns.min()))
-        return turns.astype(np.result_type(np.int16, np.min_scalar_type(-reach - 2)), copy=False)
+        return turns.astype(np.int16 if reach < 2**15 - 1 else np.int32 if reach < 2**31 - 1 else np.int64)
     return turns

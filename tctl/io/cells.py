@@ -10,7 +10,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
-from tctl._core.rows import RowCoder
+from tctl._core.rows import RowCoder, small_counts
 from tctl._labels import MISSING_WORDS, label_key
 from tctl._types import Codes, Floats
 from tctl.io.columns import BadRowError
@@ -156,16 +156,16 @@ def numbers(column: Any, *, missing: Sequence[float | str] = (), decimal_comma: 
 
 def turns(column: Any, decimal_comma: bool) -> NDArray[Any]:
     """A comparable column as turn numbers, in a narrow type if they are small and whole."""
-    if pa.types.is_timestamp(column.type):
-        column = column.cast(pa.int64())
-    with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        # A missing number fails too, as it has no place among integers.
-        whole = [part.cast(pa.int32()).to_numpy() for part in (column[:64], column)][1]
-        return np.asarray(whole, np.min_scalar_type(min(int(whole.min()), -int(whole.max()), 0) - 1)).copy()
-    values = numbers(column, decimal_comma=decimal_comma)
+    column = column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column
+    values: NDArray[Any] | None = small_counts(memory([column]), len(column))
+    if values is None:
+        is_whole = pa.types.is_integer(column.type) and not column.null_count
+        values = column.to_numpy() if is_whole else numbers(column, decimal_comma=decimal_comma)
     with np.errstate(invalid="ignore"):
-        small = values.astype(np.int16)
-    return small if np.array_equal(small, values) else values
+        for kind in (np.int8, np.int16, np.int32):
+            if np.array_equal(narrow := values.astype(kind), values):
+                return narrow
+    return values.astype(np.int64 if values.dtype == np.int64 else np.float64)
 
 
 def _cast(column: Any) -> Floats:
