@@ -51,12 +51,15 @@ class AdditiveReward(LinearModel):
         )
         # Each turn adds noise of its own, so a long dialogue says less.
         weights = 1 / (1 + lengths / np.median(lengths))
-        columns, signs = design.columns_by_transition(training), np.append(1 - 2 * design.is_cost, [1, 1, 1])
+        columns, signs = design.columns_by_transition(training), np.append(1 - 2 * design.is_cost, [1.0] * 3)
 
         def gram_of(used: Flags) -> Floats:
+            if not used.any():
+                return np.zeros((len(signs), len(signs)))
             gram = gram_matrix(corpus, used, columns, len(design), extras, weights, self.n_threads)
-            signed: Floats = gram * signs * signs[:, None]
-            return signed
+            gram *= signs
+            gram *= signs[:, None]
+            return gram
 
         both, score_only = gram_of(scored & flagged), gram_of(scored & ~flagged)
         flag, one, score = range(len(design), len(design) + 3)

@@ -73,23 +73,22 @@ class Design:
         """The columns that each transition adds 1 to, padded with len(self)."""
         n_inner = len(training.continuing.action)
         # An ending has no use for the slots of a continuing turn's effects, and the other way round.
-        table = np.full((len(training.visits), len(self.blocks)), len(self), np.int32)
+        table = np.full((len(self.blocks), len(training.visits)), len(self), np.int32)
         filled = [0, 0]
         for block in self.blocks:
             effect = self.effects[block.effect]
             keys, transitions = training.keys(effect.kind, effect.feature)
-            position, known = effect.find(keys)
-            columns = np.where(known & (block.columns[position] >= 0), block.columns[position], len(self))
+            columns = effect.look_up(np.where(block.columns < 0, len(self), block.columns), keys, len(self))
             sides = [
                 side
                 for side, has in enumerate((transitions.start < n_inner, transitions.stop is None))
                 if has
             ]
             slot = max(filled[side] for side in sides)
-            table[transitions, slot] = columns
+            table[slot, transitions] = columns
             for side in sides:
                 filled[side] = slot + 1
-        return np.ascontiguousarray(table[:, : max(filled)])
+        return np.ascontiguousarray(table[: max(filled)].T)
 
     def with_weights(self, weights: Floats) -> list[Effect]:
         amounts = [np.zeros(len(effect.keys)) for effect in self.effects]

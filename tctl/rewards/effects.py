@@ -11,9 +11,11 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tctl import _archive
-from tctl._types import Flags, Floats, Offsets
+from tctl._labels import rank_rows, sum_by
+from tctl._types import Floats, Offsets
 from tctl.corpus import Corpus
 from tctl.states.space import Moves, Space
 
@@ -88,22 +90,29 @@ class Effect:
     @classmethod
     def seen(cls, kind: str, feature: int, keys: Offsets, visits: Floats) -> Self:
         """An effect of zero, over the keys of the transitions that have visits."""
-        distinct, position = np.unique(keys[visits > 0], return_inverse=True)
-        counts = np.bincount(position, visits[visits > 0]).astype(np.float64)
-        return cls(kind, feature, distinct, counts, np.zeros(len(distinct)))
+        if not visits.all():
+            keys, visits = keys[visits > 0], visits[visits > 0]
+        position, examples = rank_rows([keys], [int(keys.max(initial=0)) + 1], len(keys))
+        return cls(kind, feature, keys[examples], sum_by(position, visits), np.zeros(len(examples)))
 
     @cached_property
     def usual(self) -> float:
         """The amount for a key never seen."""
         return float((self.amounts * self.counts).sum() / self.counts.sum())
 
-    def find(self, keys: Offsets) -> tuple[Offsets, Flags]:
-        position = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
-        return position, self.keys[position] == keys
+    def look_up(self, per_key: NDArray[Any], keys: Offsets, otherwise: float) -> NDArray[Any]:
+        """Each key's entry in a table by this effect's keys."""
+        span = int(self.keys[-1]) + 1
+        if span > 4 * len(keys):
+            position = np.minimum(self.keys.searchsorted(keys), len(self.keys) - 1)
+            return np.where(self.keys[position] == keys, per_key[position], otherwise)
+        # The last entry serves both the key -1 and those beyond the span.
+        direct = np.full(span + 1, otherwise, per_key.dtype)
+        direct[self.keys] = per_key
+        return direct[np.minimum(keys, span)]
 
     def of(self, keys: Offsets) -> Floats:
-        position, known = self.find(keys)
-        return np.where(known, self.amounts[position], self.usual)
+        return self.look_up(self.amounts, keys, self.usual)
 
     @cached_property
     def by_key(self) -> dict[int, float]:

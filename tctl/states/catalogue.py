@@ -111,8 +111,8 @@ class Catalogue:
         """The labels of some codes, by column name."""
         table = {}
         for i, rule in enumerate(self.rules):
-            by_code = [*rule.labels.decode(self.rows[:, i]), POOLED_LABEL]
-            table[rule.labels.name] = list(map(by_code.__getitem__, codes.tolist()))
+            spellings = np.array([*rule.labels.spellings, POOLED_LABEL], object)
+            table[rule.labels.name] = spellings[np.append(self.rows[:, i], -1)[codes]].tolist()
         return table
 
     def to_tree(self) -> _archive.Tree:
