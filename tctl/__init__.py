@@ -29,11 +29,15 @@ if TYPE_CHECKING:
     from tctl.planning.linear_q import LinearQ
     from tctl.planning.lspi import lspi, lstdq
     from tctl.report.fit import fit_report
+    from tctl.studies.advice import advise
     from tctl.studies.curve import LearningCurve, learning_curve
+    from tctl.studies.evaluation import evaluate
     from tctl.studies.held_out import paper_models
 else:
     # These would slow the import: SciPy's BLAS alone takes longer than all the rest of it.
     _ON_FIRST_USE = {
+        "advise": "studies.advice",
+        "evaluate": "studies.evaluation",
         "LearningCurve": "studies.curve",
         "learning_curve": "studies.curve",
         "paper_models": "studies.held_out",
@@ -73,10 +77,12 @@ __all__ = [
     "Table",
     "TctlWarning",
     "__version__",
+    "advise",
     "compare",
     "convergence",
     "discounted_returns",
     "estimate_mdp",
+    "evaluate",
     "fit_report",
     "kappa",
     "learning_curve",

@@ -154,6 +154,10 @@ class Corpus:
             return self.turn
         return np.arange(self.n_decisions) - np.repeat(self.offsets[:-1], self.lengths)
 
+    def visits(self) -> Floats:
+        """How often each of `transitions` was taken."""
+        return np.bincount(self.steps, minlength=len(self.transitions)).astype(np.float64)
+
     def take(self, dialogues: ArrayLike | slice) -> Self:
         """A corpus of some dialogues, given by position (repeats allowed), a slice or a boolean mask."""
         try:

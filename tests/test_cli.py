@@ -30,6 +30,7 @@ def table(text):
 
 def test_demo(run):
     text = run("demo").out
+    assert "1. In food=empty, area=filled, price=filled: " in text
     assert all(part in text for part in ("held-out", "confirmed", "true score"))
     scores = {row["policy"]: row["true score"] for row in json.loads(run("demo --json").out)["true_scores"]}
     assert (
@@ -138,7 +139,7 @@ def test_ids_stay_text_in_csv_and_exact_elsewhere(run, calls):
 
 @pytest.mark.parametrize("name", ["log.csv", "log.tsv", "log.jsonl", "log.parquet"])
 def test_simulate_writes_a_log_that_reads_back(run, calls, name):
-    run(f"simulate -n 20 --seed 4 --policy reward.tctl --epsilon 0.2 --user confuse=0.4 -o {name}")
+    run(f"simulate -n 20 --seed 4 --policy reward.tctl --greedy --epsilon 0.2 --user confuse=0.4 -o {name}")
     user, policy = tctl.simulate.RestaurantUser(confuse=0.4), tctl.load("reward.tctl").greedy_policy
     expected = tctl.simulate.restaurant(20, seed=4, policy=policy, epsilon=0.2, user=user)
     assert (

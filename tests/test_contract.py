@@ -2,7 +2,7 @@
 
 import copy
 import pickle
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
@@ -171,6 +171,46 @@ def test_one_turn_dialogues(fit):
     assert model.greedy_policy.act(at("a")) == "y"
 
 
+@pytest.fixture(scope="module")
+def calls():
+    return tctl.simulate.restaurant(1500, seed=4, noise=0.5)
+
+
+def test_the_safe_policy_gains_and_survives_saving_shuffling_and_rescaling(fit, calls, tmp_path):
+    model = fit(calls, states=None)
+    assert tctl.simulate.true_score(model.policy) > tctl.simulate.true_score(None) + 1
+    model.save(tmp_path / "model")
+    other = calls.take(np.arange(len(calls))[::-1])
+    twins = (
+        tctl.load(tmp_path / "model"),
+        pickle.loads(pickle.dumps(model)),
+        fit(other.with_scores(1e6 * (other.score + 50)), states=None),
+    )
+    for twin in twins:
+        assert twin.policy.table().to_dict() == model.policy.table().to_dict()
+        assert_array_equal(twin.policy.footprint.paths, model.policy.footprint.paths)
+
+
+def test_the_safe_policy_is_silent_when_the_scores_are_noise(fit, calls):
+    # High scores are what make a discount favour ending.
+    noise = calls.with_scores(100 + np.random.default_rng(0).permutation(calls.score))
+    assert len(fit(noise).policy.table()) == 0
+
+
+@given(log=random_logs)
+def test_the_safe_policy_keeps_the_share_of_rare_and_fixed_actions(fit, log):
+    log = log * 8
+    fixed = log[0].steps[0][1]
+    policy = fit(corpus_of(log), states=None).safe_policy(fixed_actions=[fixed], randomised=True)
+    counts = Counter(step for d in log for step in d.steps)
+    for (state, action), count in counts.items():
+        chances, visits = policy.probabilities(at(state)), sum(counts[state, other] for other in "xyz")
+        assert sum(chances.values()) == pytest.approx(1)
+        if count <= 20 or action == fixed or not policy.changes(at(state)):
+            assert chances[action] == pytest.approx(count / visits)
+            assert policy.act(at(state), allowed=[action]) is None
+
+
 def test_a_subset_fits_as_if_read_alone_and_keeps_no_other_label(fit, tmp_path):
     log = [
         dialogue("a x good", 5, "1"),
@@ -222,6 +262,7 @@ def test_misuse_names_the_remedy(fit, tmp_path):
         lambda model: model.predict(corpus_of(log)),
         lambda model: model.step_reward(at("a"), "x", at("a"), first=True, done=False),
         lambda model: model.greedy_policy,
+        lambda model: model.policy,
         lambda model: model.save(tmp_path / "model"),
     ):
         with pytest.raises(tctl.NotFittedError, match=r"Call fit\(corpus\)"):

@@ -25,6 +25,7 @@ cdef struct Ending:
     double gain
     double weight
     double discount  # Σ γ^T
+    double plain  # Σ (score − floor)
 
 
 cdef struct Tally:
@@ -43,7 +44,8 @@ cdef bint choose_scale(Scale* scale, double gamma, double floor, bint monte_carl
 cdef void fill_powers(const Scale* scale, double* powers) noexcept nogil
 
 # Adds n dialogues to `tally`. `offsets` index `steps` and need not start at 0.
-cdef void add_dialogues(
+# Returns the sum of the squares of their scores, on a scale from 0 at the lowest to 1 at the highest.
+cdef double add_dialogues(
     const step_t* steps,
     const i64* offsets,
     const double* score,

@@ -49,7 +49,7 @@ cdef inline void add_steps(
         t = (t + 1) & (over - 1)
 
 
-cdef void add_dialogues(
+cdef double add_dialogues(
     const step_t* steps,
     const i64* offsets,
     const double* score,
@@ -66,7 +66,8 @@ cdef void add_dialogues(
     cdef Tally sums = tally[0]
     cdef const double* inverse_powers = powers + own.lengths.longest + 1
     cdef i64 i, length, size, first = 0
-    cdef double scored, gain
+    cdef double scored, gain, squares = 0
+    cdef double least = own.scores.lowest - own.floor, shrink = 1 / (own.scores.highest - own.scores.lowest)
     cdef Ending* ending
     while first < n:
         size = min(<i64>BLOCK, n - first)
@@ -75,9 +76,11 @@ cdef void add_dialogues(
             scored = score[i] == score[i]
             gain = clipped(&own.scores, score[i]) - own.floor if scored else 0
             sums.gain += gain
+            squares += ((gain - least) * shrink * scored) ** 2
             ending = &sums.endings[(steps[offsets[i + 1] - 1] - sums.n_inner) * sums.n_outcomes + outcome[i]]
             ending.dialogues += 1
             ending.scored += scored
+            ending.plain += gain
             ending.discount += scored * powers[length]
             for_visits[i - first] = Sums(1, scored)
             if own.monte_carlo:
@@ -93,6 +96,7 @@ cdef void add_dialogues(
             add_steps(steps + offsets[first], length, sums.n_inner, for_returns, inverse_powers, sums.returns)
         first += size
     tally.gain = sums.gain
+    return squares
 
 
 def scale_for(Lengths lengths, Scores scores, double gamma, double floor, bint monte_carlo):
@@ -118,7 +122,7 @@ def count(
     double[:, ::1] returns,
     double[:, :, ::1] endings,
 ):
-    """Add some dialogues to the three tables. Returns their Σ (score − floor)."""
+    """Add some dialogues to the three tables. Returns their Σ (score − floor), and their squares."""
     cdef Tally tally = Tally(
         visits.shape[0] - endings.shape[0],
         endings.shape[1],
@@ -127,11 +131,12 @@ def count(
         <Ending*>&endings[0, 0, 0],
         0,
     )
+    cdef double squares
     with nogil:
-        add_dialogues(
+        squares = add_dialogues(
             &steps[0], &offsets[0], &score[0], &outcome[0], score.shape[0], &scale, &powers[0], &tally
         )
-    return tally.gain
+    return tally.gain, squares
 
 
 def add_rows(const double[:, ::1] rows, const i32[::1] target, double[:, ::1] out):

@@ -8,11 +8,13 @@ from typing import NoReturn
 
 from tctl._table import printable
 from tctl._version import __version__
-from tctl.cli import demo, features, fit, reproduce, score, simulate
+from tctl.cli import advise, demo, evaluate, features, fit, reproduce, score, simulate
 from tctl.errors import InputError
 
 _COMMANDS = {
+    "advise": advise,
     "demo": demo,
+    "evaluate": evaluate,
     "features": features,
     "fit": fit,
     "reproduce": reproduce,

@@ -1,4 +1,4 @@
-"""Simulate restaurant calls, learn rewards from them, and show the policy and its true score."""
+"""Simulate restaurant calls, learn rewards from them, and show the policy and some advice."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -6,14 +6,18 @@ import numpy as np
 
 from tctl._table import Table
 from tctl.cli import output, reporting
+from tctl.cli.advise import show as show_advice
 from tctl.rewards import TCTL, AdditiveReward
 from tctl.simulate import best_policy, restaurant, true_score
 from tctl.states import States
+from tctl.studies.advice import advise
 from tctl.studies.compare import compare, length_predictions
 from tctl.studies.ranks import spearman
 
 _N_TRAIN, _N_TEST = 1300, 1000
 _STATES_SHOWN = 10
+_N_FAULTY, _EXPLORED = 3000, 0.2
+_FAULT = {("empty", "filled", "filled"): "close"}
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -50,24 +54,38 @@ def run(args: Namespace) -> None:
             "final slots hidden": correlations(hidden),
         }
     )
+    best = best_policy()
     policies = {
         "uniform (logged)": None,
         "reward shaping": hidden.shaping.greedy_policy,
         "TCTL": hidden.greedy_policy,
-        "best found by search": best_policy(),
+        "best found by search": best,
     }
     scores = np.array([true_score(policy) for policy in policies.values()])
     closed = (scores - scores[0]) / (scores[-1] - scores[0])
     truth = Table({"policy": list(policies), "true score": scores, "share of gap closed": closed})
     policy = hidden.greedy_policy.table()
+    faulty = restaurant(
+        _N_FAULTY, seed=args.seed, policy=best | _FAULT, epsilon=_EXPLORED, n_threads=args.threads
+    )
+    advice = advise(faulty, seed=args.seed, warn=False, n_threads=args.threads)
+    story = (
+        "A second bot has one fault: given the area and the price, it hangs up without asking for the food. "
+        f"It took {_N_FAULTY:,} calls, acting at random {_EXPLORED:.0%} of the time."
+    )
 
     if args.report is not None:
         from tctl.report.demo import demo_report
 
         comparison = compare(train, seed=args.seed, n_threads=args.threads)
-        reporting.write(args, lambda: demo_report(train, comparison, rankings, truth, policy[:_STATES_SHOWN]))
+        reporting.write(
+            args,
+            lambda: demo_report(train, comparison, rankings, truth, policy[:_STATES_SHOWN], story, advice),
+        )
     if args.json:
-        output.print_json({"spearman": rankings, "policy": policy, "true_scores": truth})
+        output.print_json(
+            {"spearman": rankings, "policy": policy, "true_scores": truth, "advice": advice.to_dict()}
+        )
         return
     output.say(f"A bot asked {_N_TRAIN:,} simulated callers for food, area and price, acting at random.")
     output.say("Each call has a score, and a flag that says whether every slot was heard right.")
@@ -78,4 +96,8 @@ def run(args: Namespace) -> None:
     )
     output.show("What each policy really scores, computed from the simulator:", truth)
     output.say()
+    output.say(story)
+    show_advice(advice)
+    output.say()
     output.say("Next: tctl fit YOUR_LOG.csv --state a,b,c -o reward.tctl")
+    output.say("      tctl advise YOUR_LOG.csv --state a,b,c")

@@ -16,7 +16,7 @@ from tctl.simulate import ACT_COLUMNS, Difficulty, RestaurantUser, best_policy, 
 _PROBABILITIES = [field.name for field in fields(RestaurantUser)]
 _DIFFICULTIES = [field.name for field in fields(Difficulty)]
 _OWN_OPTIONS = {
-    "restaurant": ("policy", "epsilon", "noise", "user", "user_from", "annotate", "difficulty"),
+    "restaurant": ("policy", "greedy", "epsilon", "noise", "user", "user_from", "annotate", "difficulty"),
     "tutor": ("students", "real", "effect", "noise_features"),
 }
 
@@ -31,7 +31,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("-o", "--output", metavar="FILE", help=".csv, .tsv, .json, .jsonl or .parquet")
     group = parser.add_argument_group("restaurant")
-    group.add_argument("--policy", help="uniform (default), best, or a model file, for its greedy policy")
+    group.add_argument("--policy", help="uniform (default), best, or a model file, for its safe policy")
+    group.add_argument("--greedy", action="store_true", default=None, help="use the model's greedy policy")
     group.add_argument("--epsilon", type=float, help="the share of actions chosen at random")
     group.add_argument("--noise", type=float, help="the standard deviation of noise on the scores")
     group.add_argument(
@@ -98,12 +99,15 @@ def _restaurant(args: Namespace) -> Corpus:
     if args.difficulty is not None:
         difficulty = Difficulty(**_settings("--difficulty", args.difficulty, _DIFFICULTIES))
     policy: Any = None
-    if args.policy not in (None, "uniform"):
-        policy = (
-            best_policy(user, difficulty=difficulty)
-            if args.policy == "best"
-            else load(args.policy).greedy_policy
-        )
+    if args.policy not in (None, "uniform", "best"):
+        model = load(args.policy)
+        policy = model.greedy_policy if args.greedy else model.policy
+        kind = "greedy policy" if args.greedy else "safe policy (--greedy takes the greedy one)"
+        output.tell_notes([f"Simulating the model's {kind}."])
+    elif args.greedy:
+        raise InputError("--greedy needs a model. Name its file with --policy.")
+    elif args.policy == "best":
+        policy = best_policy(user, difficulty=difficulty)
     return restaurant(
         1500 if args.dialogues is None else args.dialogues,
         seed=args.seed,

@@ -92,6 +92,16 @@ class Graph:
         """Each (pair, final state)'s position among the endings, or -1."""
         return _find(self.ending_pair, self.ending_final, self.n_finals, pair, final)
 
+    def find_edges(self, moves: Moves) -> Codes:
+        """Each move's edge, or -1."""
+        pair, cut = self.find_pairs(moves.state, moves.action), moves.n_inner
+        endings = self.find_endings(pair[cut:], moves.after[cut:])
+        edges = np.full(len(pair), -1, np.int32)
+        edges[cut:] = np.where(endings < 0, -1, endings + self.n_inner)
+        if self.n_inner:
+            edges[:cut] = _find(self.inner_pair, self.successor, self.n_states, pair[:cut], moves.after[:cut])
+        return edges
+
     def pairs_of(self, state: int) -> range:
         return range(self.first_pair[state], self.first_pair[state + 1]) if state >= 0 else range(0)
 

@@ -1,7 +1,7 @@
 """Policies that take raw states and answer with the log's action labels."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,15 @@ import numpy as np
 from tctl._table import Table
 from tctl._types import Action, Floats, Offsets, State
 from tctl.planning.feature_q import FeatureQ
+from tctl.planning.footprint import Footprint
 from tctl.planning.graph import Graph
 from tctl.states.space import Space
+
+
+def allowed_codes(space: Space, allowed: Iterable[Any] | None) -> list[int] | None:
+    if allowed is None:
+        return None
+    return list(map(space.find_action, [allowed] if isinstance(allowed, str) else allowed))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,12 +32,11 @@ class GreedyPolicy:
     pair_count: Floats
     #: What chooses in states never logged, if anything does.
     beyond: FeatureQ | None = None
+    footprint: Footprint = field(default_factory=Footprint)
 
     def act(self, state: State, *, allowed: Iterable[Any] | None = None) -> Action | None:
         """The best action, among those `allowed` if given. None means that the log has no advice."""
-        code = self.space.states.find(state)
-        if allowed is not None:
-            allowed = list(map(self.space.find_action, [allowed] if isinstance(allowed, str) else allowed))
+        code, allowed = self.space.states.find(state), allowed_codes(self.space, allowed)
         if code < 0:
             best = self.beyond.best(state, allowed) if self.beyond else -1
             return None if best < 0 else self.space.action_labels[best]

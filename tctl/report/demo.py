@@ -4,13 +4,23 @@ from dataclasses import replace
 
 from tctl._table import Table
 from tctl.corpus import Corpus
+from tctl.report.advice import advice_blocks
 from tctl.report.cells import Phrase, bars
 from tctl.report.fit import fit_report
 from tctl.report.page import Fold, Page, Section
+from tctl.studies.advice_results import Advice
 from tctl.studies.compare import Comparison
 
 
-def demo_report(calls: Corpus, comparison: Comparison, rankings: Table, truth: Table, policy: Table) -> Page:
+def demo_report(
+    calls: Corpus,
+    comparison: Comparison,
+    rankings: Table,
+    truth: Table,
+    policy: Table,
+    story: str,
+    advice: Advice,
+) -> Page:
     page = fit_report(calls, comparison=comparison, name="simulated restaurant calls")
     ranked_by, *settings = rankings.columns
     span = [value for setting in settings for value in rankings[setting]]
@@ -37,4 +47,5 @@ def demo_report(calls: Corpus, comparison: Comparison, rankings: Table, truth: T
             Fold(f"TCTL's policy in the {len(policy)} commonest states", [Table(choices)]),
         ],
     )
-    return replace(page, sections=[*page.sections, hidden])
+    advised = Section("Advice for a faulty bot", [story, advice.verdict, *advice_blocks(advice)])
+    return replace(page, sections=[*page.sections, hidden, advised])

@@ -3,7 +3,7 @@
 import dataclasses
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from tctl._types import FilePath, Floats, State
 from tctl.corpus import Corpus, require_corpus
 from tctl.errors import InputError, NotFittedError, TctlWarning
 from tctl.planning.policy import GreedyPolicy
+from tctl.planning.safe import MIN_COUNT, SafePolicy
 from tctl.rewards.reward import Reward
 from tctl.states import States
 
@@ -48,6 +49,23 @@ class RewardModel(ABC):
     @abstractmethod
     def greedy_policy(self) -> GreedyPolicy:
         """The papers' policy: the best logged action in each state, however thin the evidence."""
+
+    @property
+    def policy(self) -> SafePolicy:
+        """The policy to deploy: the logged behaviour, changed only where the log supports a change."""
+        return self._reward.policy
+
+    def safe_policy(
+        self, *, fixed_actions: Iterable[Any] = (), min_count: int = MIN_COUNT, randomised: bool | None = None
+    ) -> SafePolicy:
+        """`policy` with other settings. Keep the result: each call plans again.
+
+        fixed_actions: those that the system is forced to take. They keep their logged probability.
+        min_count: so does any action that was logged at most this often in a state.
+        randomised: whether the log chose its actions at random given the state. Only then may the policy
+            favour a rare action or end sooner. The default is yes if it had propensities or explored evenly.
+        """
+        return SafePolicy.of(self._reward.evidence(), fixed_actions, min_count, randomised)
 
     @property
     def _reward(self) -> Reward:

@@ -15,8 +15,11 @@ from tctl._table import Table
 from tctl._types import Floats, Offsets, State
 from tctl.corpus import Corpus
 from tctl.errors import InputError, finite_number
+from tctl.planning.chain import UNDISCOUNTED, Chain
+from tctl.planning.footprint import Footprint
 from tctl.planning.graph import Graph, sum_rows
 from tctl.planning.policy import GreedyPolicy
+from tctl.planning.safe import Evidence
 from tctl.rewards.base import RewardModel
 from tctl.rewards.effects import (
     ALWAYS,
@@ -86,9 +89,12 @@ class Plan:
     #: Per pair and per state, with the extra charge.
     q: Floats
     policy: Offsets
+    footprint: Footprint
 
     @classmethod
-    def of(cls, graph: Graph, edge_count: Floats, edge_total: Floats, impatience: float) -> Self:
+    def of(
+        cls, graph: Graph, edge_count: Floats, edge_total: Floats, impatience: float, footprint: Footprint
+    ) -> Self:
         pair_count = graph.by_pair(edge_count)
         pair_reward, visits = graph.by_pair(edge_total) / pair_count, graph.by_state(pair_count)
         # Every policy earns one ending. Left in, a high level of the scores would drown the costs.
@@ -99,7 +105,7 @@ class Plan:
         _, q, policy = graph.plan(edge_count, 1.0, centred - impatience)
         value, q = value + level, q + level
         value = np.append(value, (value * visits).sum() / visits.sum())
-        return cls(graph, edge_count, pair_reward, impatience, value, q, policy)
+        return cls(graph, edge_count, pair_reward, impatience, value, q, policy, footprint)
 
     @classmethod
     def from_tree(cls, tree: _archive.Tree, space: Space) -> Self:
@@ -112,6 +118,7 @@ class Plan:
             _archive.array(tree, "value", np.float64, graph.n_states + 1),
             _archive.array(tree, "q", np.float64, graph.n_pairs),
             graph.policy_from_tree(tree),
+            Footprint.from_tree(tree.get("footprint")),
         )
 
 
@@ -141,6 +148,18 @@ class LinearReward(Reward):
             -costs,
             np.append(value[moves.after[: moves.n_inner]], self.intercept + worths),
         )
+
+    def evidence(self) -> Evidence:
+        space, plan, graph = self.space, self.plan, self.plan.graph
+        # The pooled state has no labels, and takes each term's average.
+        labels = np.vstack([space.states.rows, np.full((1, len(space.states.rules)), -1)])
+        before, after = labels[graph.pair_state[graph.ending_pair]], space.finals.rows[graph.ending_final]
+        endings = Coded(
+            graph.pair_action[graph.ending_pair], list(before.T), list(after.T), graph.ending_final
+        )
+        worth = total(self.effects, ENDING, endings, len(space.actions))
+        chain = Chain(graph, plan.edge_count)
+        return Evidence(space, chain, worth, plan.pair_reward, UNDISCOUNTED, plan.footprint)
 
     def step_terms(
         self, state: State, action: Any, next_state: State | None, done: bool
@@ -197,7 +216,8 @@ class LinearModel(RewardModel):
         # A turn's worth of reward shaping's default discount, on a typical score above its default floor.
         gamma = tally_kernel.scale_for(tally.scale["lengths"], scores, math.nan, math.nan, False)[0]["gamma"]
         edge_count, edge_total = by_edge.T.copy()
-        plan = Plan.of(graph, edge_count, edge_total, (1 - gamma) * (tally.mean_score - scores["lowest"]))
+        impatience = (1 - gamma) * (tally.mean_score - scores["lowest"])
+        plan = Plan.of(graph, edge_count, edge_total, impatience, tally.footprint(corpus, edge_of_move))
         return LinearReward(space, intercept, effects, plan), outlier_notes(corpus, scores)
 
     @property
@@ -212,7 +232,8 @@ class LinearModel(RewardModel):
             "space": reward.space.to_tree(),
             "intercept": reward.intercept,
             "effects": [effect.to_tree() for effect in reward.effects],
-            "plan": vars(reward.plan) | {"graph": reward.plan.graph.to_tree()},
+            "plan": vars(reward.plan)
+            | {"graph": reward.plan.graph.to_tree(), "footprint": vars(reward.plan.footprint)},
         }
 
     def _learnt_from_tree(self, tree: _archive.Tree) -> Reward:
@@ -225,7 +246,12 @@ class LinearModel(RewardModel):
     def greedy_policy(self) -> GreedyPolicy:
         plan = self._linear.plan
         return GreedyPolicy(
-            self._linear.space, plan.graph, plan.policy, plan.q, plan.graph.by_pair(plan.edge_count)
+            self._linear.space,
+            plan.graph,
+            plan.policy,
+            plan.q,
+            plan.graph.by_pair(plan.edge_count),
+            footprint=plan.footprint,
         )
 
     @property

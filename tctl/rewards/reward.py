@@ -8,6 +8,7 @@ and cancel in the sum, so a dialogue's return is Σ γ^t·own + γ^T·Φ(final s
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from tctl import _parallel
 from tctl._core import steps
 from tctl._types import Floats, State
 from tctl.corpus import Corpus
+from tctl.planning.safe import MIN_COUNT, Evidence, SafePolicy
 from tctl.states.space import Space
 
 _DECISIONS_PER_PIECE = 1 << 20
@@ -52,6 +54,13 @@ class Reward(ABC):
         self, state: State, action: Any, next_state: State | None, done: bool
     ) -> tuple[float, ...]:
         """The three terms of one transition, from raw values."""
+
+    @abstractmethod
+    def evidence(self) -> Evidence: ...
+
+    @cached_property
+    def policy(self) -> SafePolicy:
+        return SafePolicy.of(self.evidence(), (), MIN_COUNT, None)
 
     def step(self, state: State, action: Any, next_state: State | None, first: bool, done: bool) -> float:
         before, own, after = self.step_terms(state, action, next_state, done)

@@ -10,6 +10,7 @@ from tctl._types import Floats, State
 from tctl.corpus import Corpus
 from tctl.planning.feature_q import FeatureQ
 from tctl.planning.policy import GreedyPolicy
+from tctl.planning.safe import Evidence
 from tctl.rewards.reward import Reward, Terms
 from tctl.rewards.tables import Shaped, Tables
 from tctl.rewards.tabular import TabularModel
@@ -52,7 +53,12 @@ class ShapedReward(Reward):
     def greedy_policy(self) -> GreedyPolicy:
         graph, counts, weights = self.tables.graph, self.tables.pair_count, self.shaped.feature_weights
         beyond = None if weights is None else FeatureQ(self.space.states, graph, counts, weights)
-        return GreedyPolicy(self.space, graph, self.shaped.policy, self.shaped.q, counts, beyond)
+        return GreedyPolicy(
+            self.space, graph, self.shaped.policy, self.shaped.q, counts, beyond, self.tables.footprint
+        )
+
+    def evidence(self) -> Evidence:
+        return self.tables.evidence(None)
 
     def state_table(self) -> Table:
         graph = self.tables.graph

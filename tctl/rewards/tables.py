@@ -9,8 +9,11 @@ import numpy as np
 from tctl import _archive
 from tctl._types import Flags, Floats, Offsets
 from tctl.errors import finite_number
+from tctl.planning.chain import Chain
 from tctl.planning.feature_q import first_labels
+from tctl.planning.footprint import Footprint
 from tctl.planning.graph import Graph
+from tctl.planning.safe import Evidence
 from tctl.states.space import Space
 
 
@@ -92,10 +95,25 @@ class Tables:
     shaped: Shaped
     split: Split | None
     converged: bool
+    footprint: Footprint
+    #: Per ending edge, centred. P̂ must do where a file has none, though it flatters endings that come late.
+    ending_score: Floats | None
 
     @cached_property
     def pair_count(self) -> Floats:
         return self.graph.by_pair(self.edge_count)
+
+    def evidence(self, split: Split | None) -> Evidence:
+        """What the safe policy rests on. With `split`, an ending is worth the mean over its outcomes."""
+        graph, chain = self.graph, Chain(self.graph, self.edge_count)
+        worth = self.final_value[graph.ending_final]
+        if split is not None:
+            by_outcome = split.value[graph.ending_final]
+            by_outcome[:, 0] = split.unflagged_value
+            worth = (by_outcome * split.dialogues).sum(axis=1) / self.edge_count[graph.n_inner :]
+        reward = self.gamma * chain.expect(chain.ahead(np.zeros(graph.n_states), worth))
+        worth = worth if self.ending_score is None else self.ending_score
+        return Evidence(self.space, chain, worth, reward, self.gamma, self.footprint)
 
     def to_tree(self) -> _archive.Tree:
         return {
@@ -109,12 +127,17 @@ class Tables:
             "shaped": vars(self.shaped),
             "split": self.split and vars(self.split) | {"shaped": vars(self.split.shaped)},
             "converged": self.converged,
+            "footprint": vars(self.footprint),
+            "ending_score": self.ending_score,
         }
 
     @classmethod
     def from_tree(cls, tree: _archive.Tree, *, split: bool) -> Self:
         space = Space.from_tree(tree["space"])
         graph = Graph.from_tree(tree["graph"], space)
+        ending_score = tree.get("ending_score")
+        if ending_score is not None:
+            ending_score = _archive.array(tree, "ending_score", np.float64, len(graph.ending_pair))
         return cls(
             space,
             graph,
@@ -126,4 +149,6 @@ class Tables:
             Shaped.from_tree(tree["shaped"], space, graph),
             Split.from_tree(tree["split"], space, graph) if split else None,
             bool(tree["converged"]),
+            Footprint.from_tree(tree.get("footprint")),
+            ending_score,
         )

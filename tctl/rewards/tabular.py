@@ -140,6 +140,8 @@ class TabularModel(RewardModel):
             plain,
             split_tables,
             bool(found["converged"]),
+            tally.footprint(corpus, edge_of_move),
+            tally.ending_scores(),
         )
         return tables, outlier_notes(corpus, tally.scale["scores"]) + _notes(tables, max_iter) + [*unsettled]
 

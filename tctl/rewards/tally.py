@@ -14,10 +14,11 @@ from tctl._core import tally as kernel
 from tctl._types import Codes, Floats
 from tctl.corpus import Corpus
 from tctl.errors import InputError
+from tctl.planning.footprint import Footprint
 from tctl.planning.graph import Graph, sum_rows
 
 # The last axis of `Tally.endings`, in the order of the kernel's struct.
-DIALOGUES, SCORED, GAIN, WEIGHT, DISCOUNT = range(5)
+DIALOGUES, SCORED, GAIN, WEIGHT, DISCOUNT, PLAIN = range(6)
 _DECISIONS_PER_PIECE = 1 << 20
 _DIALOGUES_TO_SHARE_SURVEY = 400_000
 
@@ -63,6 +64,8 @@ class Tally:
     returns: Floats
     endings: Floats
     mean_score: float
+    #: The standard deviation of the scores.
+    spread: float
 
     @classmethod
     def of(
@@ -93,7 +96,7 @@ class Tally:
         shapes = (
             (n_transitions, 2),
             (n_transitions if monte_carlo else 1, 2),
-            (n_transitions - corpus.transitions.n_inner, len(corpus.outcomes), 5),
+            (n_transitions - corpus.transitions.n_inner, len(corpus.outcomes), 6),
         )
         # Each piece has tables of its own, so it must hold many more decisions than they have entries.
         per_piece = max(_DECISIONS_PER_PIECE, 2 * sum(map(math.prod, shapes)))
@@ -102,17 +105,29 @@ class Tally:
         def count(index: int) -> list[Any]:
             part, tables = parts[index], [np.zeros(shape) for shape in shapes]
             offsets = corpus.offsets[part.start : part.stop + 1]
-            gain = kernel.count(
+            sums = kernel.count(
                 corpus.steps, offsets, corpus.score[part], corpus.outcome[part], scale, powers, *tables
             )
-            return [gain, *tables]
+            return [*sums, *tables]
 
         totals, *others = _parallel.run(count, len(parts), n_threads)
         for other in others:
             for i, addend in enumerate(other):
                 totals[i] += addend
-        gain, visits, returns, endings = totals
-        return cls(scale, visits, returns, endings, scale["floor"] + gain / scores["n_scored"])
+        gain, squares, visits, returns, endings = totals
+        mean, width = scale["floor"] + gain / scores["n_scored"], scores["highest"] - scores["lowest"]
+        relative = (mean - scores["lowest"]) / width
+        spread = width * math.sqrt(max(0.0, squares / scores["n_scored"] - relative * relative))
+        return cls(scale, visits, returns, endings, mean, spread)
+
+    def ending_scores(self) -> Floats:
+        """Each ending's mean score less the mean of all, or 0 if it has none."""
+        scored, total = self.endings[..., SCORED].sum(axis=1), self.endings[..., PLAIN].sum(axis=1)
+        return np.asarray((total - scored * (self.mean_score - self.scale["floor"])) / np.maximum(scored, 1))
+
+    def footprint(self, corpus: Corpus, edge_of_transition: Codes) -> Footprint:
+        n_scored, long = self.scale["scores"]["n_scored"], self.scale["lengths"]["cap"]
+        return Footprint.of(corpus, edge_of_transition, self.spread, n_scored, long)
 
     @property
     def counts(self) -> Floats:
@@ -132,4 +147,5 @@ class Tally:
             sum_rows(self.returns, edge_of_transition, graph.n_edges) if monte_carlo else self.returns,
             sum_rows(self.endings, ending_of_transition, graph.n_edges - graph.n_inner),
             self.mean_score,
+            self.spread,
         )

@@ -14,6 +14,7 @@ from tctl._types import State
 from tctl.corpus import Corpus
 from tctl.planning.graph import sum_rows
 from tctl.planning.policy import GreedyPolicy
+from tctl.planning.safe import Evidence
 from tctl.rewards.aware import CompletionAware
 from tctl.rewards.reward import Reward, Terms
 from tctl.rewards.shaping import RewardShaping, ShapedReward
@@ -36,6 +37,9 @@ class CorrectedReward(ShapedReward):
     @cached_property
     def aware(self) -> CompletionAware:
         return CompletionAware(self.tables, self.split)
+
+    def evidence(self) -> Evidence:
+        return self.tables.evidence(self.split)
 
     def terms_of(self, moves: Moves) -> Terms:
         pairs = self.tables.graph.find_pairs(moves.state, moves.action)

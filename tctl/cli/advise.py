@@ -1,0 +1,107 @@
+"""Show the few changes of behaviour that a log supports."""
+
+from argparse import ArgumentParser, Namespace
+
+from tctl._table import Table
+from tctl.cli import options, output, reporting
+from tctl.errors import InputError
+from tctl.report.cells import digits_for
+from tctl.studies.advice import advise
+from tctl.studies.advice_results import Advice, place
+
+_CHANGES_SHOWN = 10
+
+
+def add_choices(parser: ArgumentParser) -> None:
+    """The options that `evaluate` shares."""
+    parser.add_argument(
+        "--fixed",
+        type=options.names,
+        action="extend",
+        default=[],
+        metavar="A,B",
+        help="actions that the system is forced to take, which no advice may touch",
+    )
+    parser.add_argument(
+        "--randomised",
+        choices=["yes", "no"],
+        help="whether the log chose its actions at random; default: judged from the log",
+    )
+    parser.add_argument("--seed", type=int, default=0, help="for the folds and the random draws")
+    parser.add_argument("--keep-outliers", dest="clip_outliers", action="store_false", help="clip no score")
+    reporting.add_option(parser)
+
+
+def randomised(args: Namespace) -> bool | None:
+    return None if args.randomised is None else args.randomised == "yes"
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_choices(parser)
+    options.add_states(parser)
+    options.add_log(parser)
+
+
+def run(args: Namespace) -> None:
+    reporting.check(args, args.log)
+    if args.final is not None:
+        raise InputError("--final does not apply here, where an ending is worth its score. Leave it out.")
+    states = options.states_from(args)
+    with output.working("Reading"):
+        corpus = options.read_log(args, state=args.state)
+    advice = advise(
+        corpus,
+        fixed_actions=args.fixed,
+        states=states,
+        randomised=randomised(args),
+        clip_outliers=args.clip_outliers,
+        seed=args.seed,
+        warn=False,
+        n_threads=args.threads,
+    )
+    output.tell_notes(advice.notes)
+    if args.report is not None:
+        from tctl.report.advice import advice_report
+
+        reporting.write(args, lambda: advice_report(advice, name=reporting.name(args)))
+    if args.json:
+        output.print_json(advice.to_dict())
+        return
+    output.say(
+        f"{advice.n_dialogues:,} scored dialogues in {advice.n_groups:,} groups, with a mean score of "
+        f"{advice.logged_value:.4g}."
+    )
+    show(advice)
+
+
+def show(advice: Advice, most: int = _CHANGES_SHOWN) -> None:
+    output.say(advice.verdict)
+    digits = digits_for(end for change in advice for end in change.gain_interval)
+    for rank, change in enumerate(advice[:most], 1):
+        low, high = change.gain_interval
+        output.say()
+        output.say(f"{rank}. {change}")
+        output.say(
+            f"   Adds {change.gain:.{digits}f} to the mean score, held out (95% interval {low:.{digits}f} to "
+            f"{high:.{digits}f}). Touches {change.share:.0%} of dialogues."
+        )
+        output.say(f"   The best swap here in {change.stability:.0%} of resamples.")
+        for role, count, examples in (
+            ("Current", change.current_count, change.current_examples),
+            ("Proposed", change.proposed_count, change.proposed_examples),
+        ):
+            output.say(f"   {role}: logged {count:,} times, as in dialogues {', '.join(examples)}")
+    if len(advice) > most:
+        output.say()
+        output.say(f"And {len(advice) - most:,} smaller ones, which --json lists.")
+    if not advice and advice.trials:
+        trials = {
+            "state": [place(trial.state) for trial in advice.trials],
+            "now": [trial.current_text for trial in advice.trials],
+            "try at random": [trial.other_text for trial in advice.trials],
+        }
+        output.show("Exploring would teach the most here (times logged):", Table(trials))
+    if advice.caveats:
+        output.say()
+    for caveat in advice.caveats:
+        output.say(caveat)

@@ -1,0 +1,99 @@
+"""Following a policy that may choose at random, in the MDP that a graph's edge counts imply."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tctl._core import counted, payoffs
+from tctl._labels import sum_by
+from tctl._types import Floats
+from tctl.planning.graph import Graph
+
+#: No discount to speak of, yet a policy that never ends still has values.
+UNDISCOUNTED = 1 - 1e-9
+
+
+def share(part: Floats, whole: Floats) -> Floats:
+    """part / whole, or 0 where the whole is 0."""
+    return np.asarray(part / np.where(whole > 0, whole, np.inf))
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """A policy is a probability per pair. Counts may be 0, as in a fold; a state with none is worth 0."""
+
+    graph: Graph
+    edge_count: Floats
+
+    @cached_property
+    def pair_count(self) -> Floats:
+        return self.graph.by_pair(self.edge_count)
+
+    @cached_property
+    def visits(self) -> Floats:
+        return self.graph.by_state(self.pair_count)
+
+    @cached_property
+    def logged(self) -> Floats:
+        """The policy that acts as the log did."""
+        return share(self.pair_count, self.visits[self.graph.pair_state])
+
+    @cached_property
+    def edge_chance(self) -> Floats:
+        return share(self.edge_count, self.pair_count[self.graph.edge_pair])
+
+    @cached_property
+    def ends(self) -> Floats:
+        """Per pair, the chance that it ends the dialogue."""
+        graph = self.graph
+        return sum_by(graph.ending_pair, self.edge_chance[graph.n_inner :], graph.n_pairs)
+
+    def expect(self, per_edge: Floats) -> Floats:
+        """Each pair's mean of a number per edge."""
+        return self.graph.by_pair(self.edge_chance * per_edge)
+
+    def ahead(self, values: Floats, at_end: Floats | float = 0.0) -> Floats:
+        """Per edge, the value of the state that it leads to, or `at_end`."""
+        ahead = np.empty(self.graph.n_edges)
+        ahead[: self.graph.n_inner], ahead[self.graph.n_inner :] = values[self.graph.successor], at_end
+        return ahead
+
+    def successors(self, values: Floats) -> Floats:
+        """Each pair's expected value of the next state, for each column of state values."""
+        return np.asarray(self._matrix @ values)
+
+    @cached_property
+    def _matrix(self) -> Any:
+        from scipy import sparse
+
+        graph = self.graph
+        entries = self.edge_chance[: graph.n_inner], graph.successor, graph.first_successor
+        return sparse.csr_array(entries, shape=(graph.n_pairs, graph.n_states))
+
+    def values(self, policy: Floats, reward: Floats, gamma: float = UNDISCOUNTED) -> Floats:
+        """A row of state values for each row of mean rewards per pair."""
+        graph, rewards = self.graph, np.atleast_2d(reward)
+        # Counts reweighted by the policy make it the logged behaviour, which the kernel can follow.
+        sums = np.empty((len(rewards), graph.n_edges, 2))
+        sums[..., 0] = weight = policy[graph.edge_pair] * self.edge_chance
+        sums[..., 1] = weight * rewards[:, graph.edge_pair]
+        return payoffs.follow(counted.Layout(graph), sums, gamma, np.full((graph.n_states, 1), -1, np.int64))
+
+    def q(self, policy: Floats, reward: Floats, gamma: float = UNDISCOUNTED) -> Floats:
+        """The value of each pair, when the policy takes over after it."""
+        return reward + gamma * self.expect(self.ahead(self.values(policy, reward, gamma)[0]))
+
+    def occupancy(self, policy: Floats, starts: Floats, horizon: int) -> tuple[Floats, float]:
+        """Each state's visits per dialogue within `horizon` turns, and the share of dialogues still going."""
+        graph = self.graph
+        source = graph.pair_state[graph.inner_pair]
+        flow = policy[graph.inner_pair] * self.edge_chance[: graph.n_inner]
+        visits, present = np.zeros(graph.n_states), starts / starts.sum()
+        for _ in range(horizon):
+            visits += present
+            present = sum_by(graph.successor, present[source] * flow, graph.n_states)
+            if present.sum() < 1e-9:
+                break
+        return visits, float(present.sum())

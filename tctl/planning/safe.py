@@ -1,0 +1,248 @@
+"""The policy to deploy: SPIBB (Laroche, Trichelair and Tachet des Combes 2019), with a test of each change.
+
+SPIBB keeps the logged probability of every pair seen at most `min_count` times, and gives the rest of a
+state's probability to its best other action. Here it does so only where that action
+
+- leads to better endings than the logged mix by more than chance explains. Turns are free in this test,
+  since a discount or a charge per turn would favour ending even if the scores were noise;
+- is also better by the model's own reward, which does charge for them.
+
+A log that did not choose at random took its rare actions, and its endings, for reasons that the state does
+not show. There the action must also be a common one and must not end dialogues sooner, and no change may rest
+on another, which would compound their biases.
+
+Each round of policy iteration raises the value of the states that it changes, so it cannot close a loop.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from tctl._labels import sum_by
+from tctl._table import Table
+from tctl._types import Action, Flags, Floats, Offsets, State
+from tctl.errors import whole_number
+from tctl.planning.chain import Chain, share
+from tctl.planning.choices import SOONER, fixed_flags, is_randomised
+from tctl.planning.footprint import Footprint
+from tctl.planning.graph import Graph
+from tctl.planning.policy import allowed_codes
+from tctl.states.space import Space
+
+MIN_COUNT = 20
+_FALSE_DISCOVERIES = 0.05
+_COMMON = 0.5
+# Actions are ranked by their gain less this many standard errors: the luckiest of ten seldom exceeds it.
+_CAUTION = 2.5
+_MOST_ROUNDS = 8
+_DRAWS = 64
+_CELLS_AT_ONCE = 1 << 20
+# A pair's variance is moved towards its state's by this many imagined visits: a few dozen real ones may
+# all have missed a rare disaster.
+_IMAGINED_VISITS = 5
+# The worths were fitted to the scores, so they seem to explain more than they do.
+_LEAST_UNEXPLAINED = 0.05
+# In units of the range of the worths.
+_ROUNDING = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What any method knows of its training log."""
+
+    space: Space
+    chain: Chain
+    #: What each ending edge is worth, turns aside.
+    worth: Floats
+    #: The method's own mean reward per pair, and its discount.
+    reward: Floats
+    gamma: float
+    footprint: Footprint
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class SafePolicy:
+    """The logged behaviour, changed only where the log supports a change."""
+
+    evidence: Evidence
+    #: Per state, the pair that gains probability, or -1.
+    choice: Offsets
+    #: Per pair.
+    chance: Floats
+    is_fixed: Flags
+    is_supported: Flags
+    #: Per pair, its lead over the logged mix of the actions that may change, and that lead's standard error.
+    gain: Floats
+    error: Floats
+    randomised: bool
+
+    @classmethod
+    def of(
+        cls, evidence: Evidence, fixed_actions: Iterable[Any], min_count: int, randomised: bool | None
+    ) -> Self:
+        chain, graph = evidence.chain, evidence.chain.graph
+        state = graph.pair_state
+        is_fixed = fixed_flags(evidence.space, fixed_actions)[graph.pair_action]
+        randomised = is_randomised(randomised, evidence.footprint.has_propensities, chain)
+        free = (chain.pair_count > whole_number("min_count", min_count, least=0)) & ~is_fixed
+        free_share = graph.by_state(chain.logged * free)[state]
+        mix = share(chain.logged * free, free_share)
+        candidate = free & (mix < 1)
+        if not randomised:
+            candidate &= chain.ends <= graph.by_state(mix * chain.ends)[state] + SOONER
+            commonest = np.maximum.reduceat(chain.pair_count * ~is_fixed, graph.first_pair[:-1])
+            candidate &= chain.pair_count >= _COMMON * commonest[state]
+
+        choice, chance = np.full(graph.n_states, -1, np.int64), chain.logged
+        supported, (gain, error) = np.zeros_like(free), np.zeros((2, graph.n_pairs))
+        unit = float(np.ptp(evidence.worth))
+        if unit <= 1e-9 * np.abs(evidence.worth).max() or not candidate.any():
+            return cls(evidence, choice, chance, is_fixed, supported, gain, error, randomised)
+
+        endings = _Endings(evidence, unit)
+        for _ in range(_MOST_ROUNDS if randomised else 1):
+            q, error = endings.assess(chance, mix)
+            # Unless chance chose the actions, a group's dialogues may be one observation repeated.
+            error *= 1 if randomised else evidence.footprint.group_size**0.5
+            gain, own = _lead(graph, q, mix), chain.q(chance, evidence.reward, evidence.gamma)
+            # `act` leaves out the rare actions too, so a change must also beat the whole logged mix.
+            supported = _discoveries(gain, error, candidate) & (_lead(graph, q, chain.logged) > _ROUNDING)
+            supported &= _lead(graph, own, mix) > 0
+            held = np.where(choice[state] >= 0, q[choice[state]], -np.inf)
+            merit = np.where(
+                supported & (q >= held), np.round((gain - _CAUTION * error) / _ROUNDING), -np.inf
+            )
+            best = np.lexsort((-merit, state))[graph.first_pair[:-1]]
+            improved = np.where(merit[best] > -np.inf, best, choice)
+            if np.array_equal(improved, choice):
+                break
+            choice = improved
+            chance = np.where(free & (choice[state] >= 0), 0.0, chain.logged)
+            chance[choice[choice >= 0]] = free_share[choice[choice >= 0]]
+        return cls(evidence, choice, chance, is_fixed, supported, gain * unit, error * unit, randomised)
+
+    @property
+    def space(self) -> Space:
+        return self.evidence.space
+
+    @property
+    def graph(self) -> Graph:
+        return self.evidence.chain.graph
+
+    @property
+    def pair_count(self) -> Floats:
+        return self.evidence.chain.pair_count
+
+    @property
+    def footprint(self) -> Footprint:
+        return self.evidence.footprint
+
+    def changes(self, state: State) -> bool:
+        """Whether `probabilities` differs from the logged behaviour in a state."""
+        code = self.space.states.find(state)
+        return code >= 0 and bool(self.choice[code] >= 0)
+
+    def act(self, state: State, *, allowed: Iterable[Any] | None = None) -> Action | None:
+        """The action that the log supports, among those `allowed` if given, or None: carry on as you do now.
+
+        It is None while a fixed action that was logged in this state is allowed, since that must not be
+        overruled. Once your system has decided against it, leave it out of `allowed`.
+        """
+        code, codes = self.space.states.find(state), allowed_codes(self.space, allowed)
+        if code < 0 or self.choice[code] < 0:
+            return None
+        actions, pair = self.graph.pair_action, int(self.choice[code])
+        pairs = [pair for pair in self.graph.pairs_of(code) if codes is None or actions[pair] in codes]
+        if self.is_fixed[pairs].any():
+            return None
+        if pair not in pairs:
+            others = (pair for pair in pairs if self.is_supported[pair])
+            pair = max(others, key=lambda pair: self.gain[pair] - _CAUTION * self.error[pair], default=-1)
+        return None if pair < 0 else self.space.action_labels[int(actions[pair])]
+
+    def probabilities(self, state: State) -> dict[Action, float]:
+        """Each action's logged share, but for a change. It is empty in a state never logged."""
+        labels, actions = self.space.action_labels, self.graph.pair_action
+        pairs = self.graph.pairs_of(self.space.states.find(state))
+        return {labels[int(actions[pair])]: float(self.chance[pair]) for pair in pairs if self.chance[pair]}
+
+    def table(self) -> Table:
+        """The states that change, most visited first, with the action that gains probability."""
+        chain, states = self.evidence.chain, np.flatnonzero(self.choice >= 0)
+        states = states[np.argsort(-chain.visits[states], kind="stable")]
+        pairs = self.choice[states]
+        return Table.by_label(
+            self.space.states.decode(states) | self.space.actions.decode(self.graph.pair_action[pairs]),
+            visits=chain.visits[states].astype(np.int64),
+            taken=chain.pair_count[pairs].astype(np.int64),
+            logged=chain.logged[pairs],
+            probability=self.chance[pairs],
+        )
+
+    def _summary(self) -> str:
+        return (
+            f"The policy changes {np.count_nonzero(self.choice >= 0):,} of {self.graph.n_states:,} states, "
+            "and keeps the logged behaviour in the rest."
+        )
+
+    def __repr__(self) -> str:
+        return f"{self.table()}\n{self._summary()}"
+
+    def _repr_html_(self) -> str:
+        return self.table().html(self._summary())
+
+
+class _Endings:
+    """The MDP in which only endings earn, in units of their range."""
+
+    def __init__(self, evidence: Evidence, unit: float) -> None:
+        self._chain = chain = evidence.chain
+        graph, footprint = chain.graph, evidence.footprint
+        dialogues = chain.edge_count[graph.n_inner :]
+        self._worth = (evidence.worth - np.average(evidence.worth, weights=dialogues)) / unit
+        self._reward = sum_by(
+            graph.ending_pair, chain.edge_chance[graph.n_inner :] * self._worth, graph.n_pairs
+        )
+        explained = float(np.average(self._worth**2, weights=dialogues))
+        if footprint.spread is None:
+            # The most that scores within the range of the worths could vary.
+            self._noise = 0.25
+        else:
+            variance = (footprint.spread / unit) ** 2
+            self._noise = max(variance / footprint.scored_share - explained, _LEAST_UNEXPLAINED * variance)
+
+    def assess(self, policy: Floats, mix: Floats) -> tuple[Floats, Floats]:
+        """Each pair's Q under a policy, and the standard error of its lead over its state's `mix`."""
+        chain, graph = self._chain, self._chain.graph
+        ahead = chain.ahead(chain.values(policy, self._reward)[0], self._worth)
+        q = chain.expect(ahead)
+        variance = chain.expect((ahead - q[graph.edge_pair]) ** 2) + chain.ends * self._noise
+        usual = graph.by_state(chain.logged * variance)[graph.pair_state]
+        variance += np.maximum(usual - variance, 0) * _IMAGINED_VISITS / (chain.pair_count + _IMAGINED_VISITS)
+
+        # Each pair's error reaches every state before it. Following random errors through the chain sums
+        # those paths with one solve a draw, where the exact sum would take one a state.
+        rng, squares = np.random.default_rng(0), np.zeros(graph.n_pairs)
+        batch = min(_DRAWS, 1 << max(0, (_CELLS_AT_ONCE // graph.n_edges).bit_length() - 1))
+        own = variance / chain.pair_count
+        for _ in range(_DRAWS // batch):
+            errors = rng.choice([-1.0, 1.0], (batch, graph.n_pairs)) * np.sqrt(own)
+            for error, values in zip(errors, chain.values(policy, errors), strict=True):
+                squares += _lead(graph, error + chain.expect(chain.ahead(values)), mix) ** 2
+        return q, np.sqrt(squares / _DRAWS) + _ROUNDING
+
+
+def _lead(graph: Graph, q: Floats, mix: Floats) -> Floats:
+    return q - graph.by_state(mix * q)[graph.pair_state]
+
+
+def _discoveries(gain: Floats, error: Floats, candidate: Flags) -> Flags:
+    """The candidates whose gain is above 0, by Benjamini and Hochberg's procedure."""
+    from scipy.special import stdtr
+
+    p_value = stdtr(_DRAWS, -gain / error)
+    ordered = np.sort(p_value[candidate])
+    passing = ordered[ordered <= _FALSE_DISCOVERIES * np.arange(1, len(ordered) + 1) / len(ordered)]
+    return np.asarray(candidate & (p_value <= passing.max(initial=-1)))

@@ -1,0 +1,89 @@
+"""The page of `tctl advise`."""
+
+from typing import Any
+
+from tctl._table import Table
+from tctl.report.cells import Number, Phrase, bars, digits_for, number
+from tctl.report.page import MOST_ROWS, Block, Fold, Page, Section
+from tctl.studies.advice_results import Advice, Change
+from tctl.studies.feature_results import action_text
+
+
+def advice_report(advice: Advice, *, name: str) -> Page:
+    count = f"{len(advice)} change{'s' * (len(advice) > 1)}" if advice else "no change"
+    sections = Section("What to change", advice_blocks(advice)), _trials(advice)
+    return Page(
+        title=f"Advice report: {name}",
+        headline=f"The log supports {count}",
+        verdict=[*(_first(change) for change in advice[:1]), advice.compared, *advice.caveats],
+        favourable=bool(advice) and advice.randomised,
+        facts={
+            "Scored dialogues": advice.n_dialogues,
+            "Groups": advice.n_groups,
+            "Mean score": number(advice.logged_value, digits_for([advice.logged_value])),
+            "Actions chosen at random": advice.randomised,
+            "State": Phrase.listing(advice.features),
+        },
+        notes=advice.notes,
+        sections=[section for section in sections if section.blocks],
+    )
+
+
+def _state(state: dict[str, str]) -> Phrase:
+    return Phrase.listing([f"{name}={label}" for name, label in state.items()]) if state else Phrase("any")
+
+
+def _first(change: Change) -> Phrase:
+    gain = number(change.gain, digits_for([change.gain]))
+    return Phrase(
+        f"The surest is to take {{}} instead of {{}} in one state. That adds about {gain} to the mean score.",
+        action_text(change.proposed),
+        action_text(change.current),
+    )
+
+
+def advice_blocks(advice: Advice) -> list[Block]:
+    if not (changes := advice.changes[: MOST_ROWS // 2]):
+        return []
+    table: dict[str, Any] = {
+        "In state": [_state(change.state) for change in changes],
+        "Change": [Phrase("{} → {}", action_text(c.current), action_text(c.proposed)) for c in changes],
+        "Held-out gain": bars([c.gain for c in changes], [c.gain_interval for c in changes]),
+        "Stability": [Number(f"{change.stability:.0%}") for change in changes],
+    }
+    evidence: dict[str, Any] = {
+        "In state": [_state(change.state) if first else "" for change in changes for first in (1, 0)],
+        "Action": [Phrase("{}", action_text(action)) for c in changes for action in (c.current, c.proposed)],
+        "Logged": [count for c in changes for count in (c.current_count, c.proposed_count)],
+        "Typical dialogues": [
+            Phrase.listing(ids) for c in changes for ids in (c.current_examples, c.proposed_examples)
+        ],
+    }
+    return [
+        "Each gain is what one change adds to the mean score of all dialogues, with its 95% interval. It "
+        "was measured on dialogues that did not choose the change, and it beats what shuffled scores give. "
+        "Gains do not add up. Stability is the share of resamples in which this very swap is the state's "
+        "best: where it is low, another does about as well.",
+        Table(table),
+        Fold("Counts, and dialogues to read first", [Table(evidence)], open=len(changes) <= 3),
+    ]
+
+
+def _trials(advice: Advice) -> Section:
+    trials = advice.trials
+    if not trials:
+        return Section("", [])
+    table: dict[str, Any] = {
+        "In state": [_state(trial.state) for trial in trials],
+        "Now": [Phrase(f"{{}} ({t.current_count:,})", action_text(t.current)) for t in trials],
+        "Try at random": [
+            t.other_text if t.other is None else Phrase(f"{{}} ({t.other_count:,})", action_text(t.other))
+            for t in trials
+        ],
+    }
+    introduction = (
+        "Many dialogues pass through these states, and the log leaves it open which action is better. Take "
+        "the other one on a random share of dialogues, wherever it is possible, and log its probability. "
+        "The numbers say how often each has been logged."
+    )
+    return Section("Where exploring would teach the most", [introduction, Table(table)])

@@ -1,0 +1,194 @@
+"""The few changes of behaviour that one log supports."""
+
+from collections.abc import Iterable
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tctl._labels import sum_by
+from tctl._types import Flags, Floats, Integers
+from tctl.corpus import Corpus
+from tctl.errors import whole_number
+from tctl.planning.choices import fixed_flags
+from tctl.states.space import Space, checked_states
+from tctl.states.spec import States
+from tctl.studies.advice_results import Advice, Change
+from tctl.studies.doubly_robust import margins
+from tctl.studies.engine import checked_seed, run_batches
+from tctl.studies.estimation import tell
+from tctl.studies.evaluation import FEWEST_GROUPS, NOT_RANDOMISED
+from tctl.studies.outcomes import Outcome
+from tctl.studies.paths import Paths
+from tctl.studies.swaps import Search
+from tctl.studies.trials import trials
+
+# With these, scores that are noise give advice in at most 1 log of 40: the one-sided level of a 95% interval.
+_SHUFFLES, _SHUFFLES_AS_GOOD = 199, 4
+_RESAMPLES = 100
+_CELLS_AT_ONCE = 1 << 21
+_MOST_AT_ONCE = 25
+_EXAMPLES = 3
+
+
+def advise(
+    corpus: Corpus,
+    *,
+    fixed_actions: Iterable[Any] = (),
+    states: States | None = None,
+    min_dialogues: int = 10,
+    randomised: bool | None = None,
+    clip_outliers: bool = True,
+    seed: int = 0,
+    warn: bool = True,
+    executor: Executor | None = None,
+    n_threads: int | None = None,
+) -> Advice:
+    """The changes that gain on held-out dialogues, and by more than shuffled scores do. Surest first.
+
+    fixed_actions: those that the system is forced to take. They are neither replaced nor proposed.
+    states: the rules that turn the log's columns into states.
+    min_dialogues: both actions of a change must occur in its state in this many scored dialogues.
+    randomised: whether the log chose its actions at random given the state. The default is yes if it has
+        propensities or explores evenly. If not, no change may end dialogues sooner, and each must also hold
+        within groups.
+    """
+    outcome, seed = Outcome.of(corpus, "score", clip_outliers=clip_outliers), checked_seed(seed)
+    rules, scored = replace(checked_states(states, corpus), final=()), outcome.corpus
+    space, moves = Space.learn(rules, scored, scored.visits())
+    paths = Paths.of(scored, len(space.states), len(space.actions), moves, seed)
+    is_random = paths.randomised(randomised)
+    free = _free_pairs(space, paths, rules, corpus, fixed_actions)
+    search = Search(paths, free, whole_number("min_dialogues", min_dialogues, least=2), is_random, seed)
+
+    notes = [*outcome.notes, *space.notes(rules, scored)]
+    changes: list[Change] = []
+    if paths.n_groups < FEWEST_GROUPS:
+        notes.append(
+            f"A change needs {FEWEST_GROUPS} groups to be tested on, and the scored dialogues form "
+            f"{paths.n_groups}. If they are independent, read the log with group=None (--group '')."
+        )
+    elif len(search.states):
+        changes = _changes(search, space, is_random, executor, n_threads)
+    tell(notes, warn)
+    caveats = []
+    if changes and not is_random:
+        caveats.append(f"{NOT_RANDOMISED} If an action is forced, say so with fixed_actions= (--fixed).")
+    if search.swaps.n_withheld:
+        caveats.append(
+            "No change that ends dialogues sooner was considered. The log did not choose its endings at "
+            "random, so they may score well only because they came on easy tasks."
+        )
+    return Advice(
+        changes=tuple(changes),
+        trials=trials(search, space, free, is_random),
+        features=space.states.names,
+        logged_value=paths.mean,
+        n_dialogues=len(scored),
+        n_groups=paths.n_groups,
+        n_states=len(space.states),
+        n_compared=len(search.states),
+        randomised=is_random,
+        caveats=tuple(caveats),
+        notes=tuple(notes),
+    )
+
+
+def _free_pairs(
+    space: Space, paths: Paths, rules: States, corpus: Corpus, fixed_actions: Iterable[Any]
+) -> Flags:
+    # An action may be declared fixed even if only unscored dialogues hold it.
+    whole, _ = Space.learn(rules, corpus, corpus.visits())
+    fixed = [whole.action_labels[code] for code in fixed_flags(whole, fixed_actions).nonzero()[0]]
+    free = ~np.isin(paths.graph.pair_action, list(map(space.find_action, fixed)))
+    # The pooled state is many situations, and no one change suits them all.
+    return np.asarray(free & (paths.graph.pair_state < len(space.states.rows)))
+
+
+def _changes(
+    search: Search, space: Space, randomised: bool, executor: Executor | None, n_threads: int | None
+) -> list[Change]:
+    paths, graph, n = search.paths, search.paths.graph, len(search.paths.corpus)
+    cells = max(n, graph.n_edges, len(search.swaps.current))
+    pool: dict[str, Any] = {"executor": executor, "n_threads": n_threads}
+    pool["batch_size"] = max(1, min(_MOST_AT_ONCE, _CELLS_AT_ONCE // cells))
+    lift, error, chosen = (column[..., 0] for column in search.held_out(paths.score[:, None]))
+    by_chance = np.sort(np.concatenate(run_batches(search.shuffled, _SHUFFLES, title="Shuffling", **pool)))
+    bar = max(by_chance[-1 - _SHUFFLES_AS_GOOD], 0) + 1e-6
+    best, found = search.best(np.ones(n)), []
+    for place in np.flatnonzero(lift / error > bar):
+        arms = search.arms(chosen[:, place].astype(np.int64))
+        _, influence, groups = _contrast(arms, paths.score, paths.group)
+        # Shuffling parts the dialogues of a group, so it cannot see how much they repeat one another.
+        repetition = (sum_by(paths.group, influence) ** 2).sum() / max((influence**2).sum(), 1e-18)
+        below, above = np.maximum(margins(influence, paths.group, groups), 1.96 * error[place])
+        if lift[place] > max(below, bar * error[place] * max(1.0, repetition) ** 0.5) and (
+            randomised or _holds_within_groups(arms, paths)
+        ):
+            found.append((place, lift[place] + np.array([0, -below, above])))
+
+    # The surest gain comes first. A later change may only steer round the fault that an earlier one mends,
+    # so it must still hold once the dialogues with that fault are credited with all that it may gain.
+    ranked = sorted(found, key=lambda item: -item[1][1] * search.reach[search.swaps.current[best[item[0]]]])
+    found, mended = [], paths.score
+    for place, estimates in ranked:
+        arms = search.arms(np.full(len(chosen), best[place]))
+        if _leads(arms, mended, paths):
+            found.append((place, estimates))
+            mended = mended + estimates[2] * arms[0]
+    if not found:
+        return []
+
+    resampled = np.concatenate(run_batches(search.resampled, _RESAMPLES, title="Resampling", **pool))
+    changes = []
+    for place, estimates in found:
+        current, proposed = search.swaps.current[best[place]], search.swaps.proposed[best[place]]
+        gain, low, high = (estimates * paths.unit * search.reach[current] / n).tolist()
+        labels = space.states.decode(search.states[place : place + 1])
+        changes.append(
+            Change(
+                state={name: column[0] for name, column in labels.items()},
+                current=space.action_labels[graph.pair_action[current]],
+                proposed=space.action_labels[graph.pair_action[proposed]],
+                current_count=int(paths.chain.pair_count[current]),
+                proposed_count=int(paths.chain.pair_count[proposed]),
+                share=float(search.reach[current] / n),
+                gain=gain,
+                gain_interval=(low, high),
+                stability=float(np.mean(resampled[:, place] == best[place])),
+                current_examples=_examples(search, current),
+                proposed_examples=_examples(search, proposed),
+            )
+        )
+    return changes
+
+
+def _contrast(arms: Floats, score: Floats, group: Integers) -> tuple[float, Floats, float]:
+    """The proposed arm's lead, each dialogue's influence on it, and the smaller arm's effective groups."""
+    weight = arms / arms.sum(axis=1, keepdims=True)
+    mean = (weight * score).sum(axis=1, keepdims=True)
+    influence = weight * (score - mean)
+    groups = min(1 / (sum_by(group, arm) ** 2).sum() for arm in weight)
+    return float(mean[1, 0] - mean[0, 0]), influence[1] - influence[0], float(groups)
+
+
+def _holds_within_groups(arms: Floats, paths: Paths) -> bool:
+    """Whether the lead survives centring each group's scores. If not, it is the groups that differ."""
+    sizes = np.bincount(paths.group)
+    if np.mean(sizes[paths.group] > 1) < 0.5:
+        return True
+    return _leads(arms, paths.score - (sum_by(paths.group, paths.score) / sizes)[paths.group], paths)
+
+
+def _leads(arms: Floats, score: Floats, paths: Paths) -> bool:
+    lead, influence, groups = _contrast(arms, score, paths.group)
+    return lead > margins(influence, paths.group, groups)[0] + 1e-9
+
+
+def _examples(search: Search, pair: int) -> tuple[str, ...]:
+    """Typical dialogues that hold a pair: those that scored nearest to their median."""
+    dialogues = search.visits[[pair]].indices
+    scores = search.paths.score[dialogues]
+    nearest = np.argsort(np.abs(scores - np.median(scores)), kind="stable")[:_EXAMPLES]
+    return tuple(search.paths.corpus.ids_of(dialogues[nearest]))

@@ -1,0 +1,132 @@
+"""What `advise` returns."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from tctl._table import Table, printable
+from tctl._types import Action
+from tctl.studies.feature_results import action_text
+
+
+def place(state: dict[str, str]) -> str:
+    return ", ".join(f"{name}={label}" for name, label in state.items()) or "any state"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trial:
+    """In `state`, taking `other` on a random share of dialogues would teach much."""
+
+    state: dict[str, str]
+    current: Action
+    current_count: int
+    #: None if the log never took another action there.
+    other: Action | None
+    other_count: int
+
+    @property
+    def current_text(self) -> str:
+        return f"{action_text(self.current)} ({self.current_count:,})"
+
+    @property
+    def other_text(self) -> str:
+        return "anything else" if self.other is None else f"{action_text(self.other)} ({self.other_count:,})"
+
+    def __str__(self) -> str:
+        return f"In {place(self.state)}: try {self.other_text} against {self.current_text}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Change:
+    """In `state`, take `proposed` where the system now takes `current`."""
+
+    state: dict[str, str]
+    current: Action
+    proposed: Action
+    #: How often each was logged in the state.
+    current_count: int
+    proposed_count: int
+    #: The share of dialogues that the change would touch.
+    share: float
+    #: What it alone adds to the mean score of all dialogues, held out, with a 95% interval.
+    gain: float
+    gain_interval: tuple[float, float]
+    #: The share of bootstrap samples in which this very swap is the state's best.
+    stability: float
+    #: The ids of some typical dialogues that took each.
+    current_examples: tuple[str, ...]
+    proposed_examples: tuple[str, ...]
+
+    def __str__(self) -> str:
+        return f"In {place(self.state)}: {action_text(self.proposed)} instead of {action_text(self.current)}"
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Advice:
+    """A sequence of changes, surest first. It is empty when the log supports none."""
+
+    changes: tuple[Change, ...]
+    #: Where trying another action at random would teach the most.
+    trials: tuple[Trial, ...]
+    features: tuple[str, ...]
+    logged_value: float
+    n_dialogues: int
+    n_groups: int
+    n_states: int
+    #: The states in which two actions were logged often enough to compare.
+    n_compared: int
+    randomised: bool
+    #: What such a log cannot prove, in words.
+    caveats: tuple[str, ...]
+    notes: tuple[str, ...]
+
+    def __len__(self) -> int:
+        return len(self.changes)
+
+    def __iter__(self) -> Iterator[Change]:
+        return iter(self.changes)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.changes[index]
+
+    @property
+    def compared(self) -> str:
+        return f"It can compare two actions in {self.n_compared:,} of its {self.n_states:,} states."
+
+    @property
+    def verdict(self) -> str:
+        count = f"{len(self)} change{'s' * (len(self) > 1)}" if self else "no change"
+        return f"The log supports {count}. {self.compared}"
+
+    def table(self) -> Table:
+        """A row per change."""
+        return Table.by_label(
+            {name: [change.state[name] for change in self] for name in self.features},
+            current=[action_text(change.current) for change in self],
+            current_count=[change.current_count for change in self],
+            proposed=[action_text(change.proposed) for change in self],
+            proposed_count=[change.proposed_count for change in self],
+            gain=[change.gain for change in self],
+            gain_low=[change.gain_interval[0] for change in self],
+            gain_high=[change.gain_interval[1] for change in self],
+            stability=[change.stability for change in self],
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        figures = {field.name: getattr(self, field.name) for field in fields(self)}
+        lists = {"changes": list(map(asdict, self)), "trials": list(map(asdict, self.trials))}
+        return {"verdict": self.verdict} | figures | lists
+
+    def _remarks(self) -> list[str]:
+        trials = (
+            []
+            if self or not self.trials
+            else ["Exploring would teach the most here:", *map(str, self.trials)]
+        )
+        return [self.verdict, *trials, *self.caveats]
+
+    def __repr__(self) -> str:
+        return "\n".join([repr(self.table())] * bool(self) + list(map(printable, self._remarks())))
+
+    def _repr_html_(self) -> str:
+        return self.table().html(*self._remarks())

@@ -1,0 +1,176 @@
+"""The search behind `advise`: in each state, the best swap of one action for another, valued held out.
+
+A swap's lift is the mean score of the dialogues that took the proposed action there, less that of those that
+took the current one, with each counted once per visit. It needs no model of the dialogue, and neither
+discounts nor charges for turns. Each fold's dialogues value the swap that the other folds chose.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tctl._labels import sum_by
+from tctl._types import Flags, Floats, Integers, Offsets
+from tctl.planning.chain import Chain, share
+from tctl.planning.choices import SOONER
+from tctl.studies.engine import item_rng
+from tctl.studies.paths import Paths
+
+# An action is current behaviour if it is taken at least this often, beside its state's commonest.
+_CURRENT = 0.25
+# Choosing leans on the counted MDP, which is steadier but may be biased, until a pair has this many visits.
+_TRUSTED_VISITS = 50
+
+
+class Lifts(NamedTuple):
+    """For each searched state (rows) and each set of scores (columns)."""
+
+    lift: Floats
+    #: Its standard error if the two actions were alike.
+    error: Floats
+    #: The swap that each fold chose, along a first axis.
+    chosen: Offsets
+
+
+@dataclass(frozen=True, eq=False)
+class Swaps:
+    """The pairs that might give way, and those that might take their place. Sorted by state."""
+
+    current: Integers
+    proposed: Integers
+    #: How many more there would be, if they did not end dialogues sooner.
+    n_withheld: int
+
+
+def candidates(chain: Chain, reach: Floats, free: Flags, min_count: int, randomised: bool) -> Swaps:
+    graph = chain.graph
+    usable = free & (reach >= min_count)
+    commonest = np.maximum.reduceat(chain.pair_count * free, graph.first_pair[:-1])[graph.pair_state]
+    current = np.flatnonzero(usable & (chain.pair_count >= _CURRENT * commonest))
+    usable_pairs, state = np.flatnonzero(usable), graph.pair_state[current]
+    low, high = graph.pair_state[usable_pairs].searchsorted([state, state + 1])
+    sizes = high - low
+    proposed = usable_pairs[np.arange(sizes.sum()) + np.repeat(high - sizes.cumsum(), sizes)]
+    current = np.repeat(current, sizes)
+    usual = graph.by_state(chain.logged * chain.ends)[graph.pair_state]
+    sooner = (chain.ends[proposed] > np.minimum(chain.ends, usual)[current] + SOONER) & (not randomised)
+    kept = (current != proposed) & ~sooner
+    return Swaps(current[kept], proposed[kept], int((sooner & (current != proposed)).sum()))
+
+
+class Search:
+    def __init__(self, paths: Paths, free: Flags, min_count: int, randomised: bool, seed: int) -> None:
+        from scipy import sparse
+
+        self.paths, self.seed = paths, seed
+        n, n_pairs, n_folds = len(paths.corpus), paths.graph.n_pairs, len(paths.training)
+
+        def by_dialogue(row: Integers, dialogue: Integers, n_rows: int) -> Any:
+            return sparse.csr_array((np.ones(len(row)), (row, dialogue)), shape=(n_rows, n))
+
+        #: Each pair's visits in each dialogue.
+        self.visits = by_dialogue(paths.pair, paths.dialogue, n_pairs)
+        #: The dialogues that hold each pair.
+        self.reach = np.diff(self.visits.indptr).astype(np.float64)
+        self.swaps = swaps = candidates(paths.chain, self.reach, free, min_count, randomised)
+        self.states, self._first, self._place = np.unique(
+            paths.graph.pair_state[swaps.current], return_index=True, return_inverse=True
+        )
+        # Only the pairs of some swap need their scores summed, and those by fold.
+        self._pairs, places = np.unique(np.append(swaps.current, swaps.proposed), return_inverse=True)
+        self._sides = places.reshape(2, -1)
+        cells = self.visits[self._pairs].tocoo()
+        rows = paths.fold[cells.col].astype(np.int64) * len(self._pairs) + cells.row
+        self._by_fold = sparse.csc_array(
+            (cells.data, (rows, cells.col)), shape=(n_folds * len(self._pairs), n)
+        )
+        self._endings = by_dialogue(
+            paths.fold.astype(np.int64) * n_pairs + paths.last_pair, np.arange(n), n_folds * n_pairs
+        )
+        self._n_folds, edges = n_folds, paths.edge_of_move[paths.corpus.steps]
+        self._edges = sparse.csc_array(
+            (np.ones(len(edges)), edges, paths.corpus.offsets), shape=(paths.graph.n_edges, n)
+        )
+        self._count, self._crowding = (
+            sum_by(rows, cells.data**power, n_folds * len(self._pairs)).reshape(n_folds, -1, 1)
+            for power in (1, 2)
+        )
+        # Shuffles and resamples go by name, so that the order of the log does not matter.
+        self._by_name = np.lexsort((paths.corpus.lengths, paths.score, paths.group))
+
+    def _sums(self, matrix: Any, scores: Floats) -> Floats:
+        return np.asarray(matrix @ scores).reshape(self._n_folds, -1, scores.shape[1])
+
+    def _choose(self, chain: Chain, earned: Floats, total: Floats, squares: Floats) -> Offsets:
+        """Each state's swap with the highest cautious gain, for each column of sums of scores."""
+        count = chain.pair_count[self._pairs, None]
+        rewards = share(earned.T, chain.pair_count)
+        values = chain.values(chain.logged, rewards)
+        modelled = (rewards.T + chain.successors(values.T))[self._pairs]
+        q = (total + _TRUSTED_VISITS * modelled) / (count + _TRUSTED_VISITS)
+        current, proposed = self._sides
+        both = count[current] + count[proposed]
+        variance = _variance(total[current] + total[proposed], squares[current] + squares[proposed], both)
+        error = np.sqrt(variance * share(both, count[current] * count[proposed]))
+        merit = self.reach[self.swaps.current, None] * (q[proposed] - q[current] - error)
+        merit = np.where(count[current] * count[proposed] > 0, merit.round(6), -np.inf)
+        is_best = merit == np.maximum.reduceat(merit, self._first)[self._place]
+        return np.minimum.reduceat(np.where(is_best, np.arange(len(merit))[:, None], len(merit)), self._first)
+
+    def best(self, times: Floats) -> Offsets:
+        """Each state's swap, if each dialogue were logged so many times."""
+        paths, graph = self.paths, self.paths.graph
+        chain = Chain(graph, np.asarray(self._edges @ times))
+        weighted = np.column_stack([times * paths.score, times * paths.score**2])
+        sums = self._sums(self._by_fold, weighted).sum(axis=0)
+        earned = sum_by(paths.last_pair, weighted[:, 0], graph.n_pairs)[:, None]
+        return self._choose(chain, earned, sums[:, :1], sums[:, 1:])[:, 0]
+
+    def held_out(self, scores: Floats) -> Lifts:
+        """`scores` has a row per dialogue."""
+        earned, total, squares = (
+            self._sums(matrix, column)
+            for matrix, column in (
+                (self._endings, scores),
+                (self._by_fold, scores),
+                (self._by_fold, scores**2),
+            )
+        )
+        others = (sums.sum(axis=0) - sums for sums in (earned, total, squares))
+        chosen = np.array(list(map(self._choose, self.paths.training, *others)))
+        count, crowding, total, squares = (
+            np.array([np.take_along_axis(sums, side[chosen], axis=1).sum(axis=0) for side in self._sides])
+            for sums in (self._count, self._crowding, total, squares)
+        )
+        variance = _variance(total.sum(axis=0), squares.sum(axis=0), count.sum(axis=0))
+        mean = share(total, count)
+        lift = (mean[1] - mean[0]) * count.all(axis=0)
+        return Lifts(lift, np.sqrt(variance * share(crowding, count**2).sum(axis=0)) + 1e-9, chosen)
+
+    def shuffled(self, items: range) -> Floats:
+        """The largest lift of any state, in standard errors, when the scores are shuffled."""
+        scores = np.empty((len(self._by_name), len(items)))
+        for column, item in enumerate(items):
+            scores[self._by_name, column] = item_rng(self.seed, 2 * item).permutation(
+                self.paths.score[self._by_name]
+            )
+        lifts = self.held_out(scores)
+        return np.asarray((lifts.lift / lifts.error).max(axis=0))
+
+    def resampled(self, items: range) -> Offsets:
+        """Each state's swap, in bootstrap samples of the groups."""
+        n_groups = self.paths.n_groups
+        draws = (item_rng(self.seed, 2 * item + 1).integers(n_groups, size=n_groups) for item in items)
+        times = (np.bincount(drawn, minlength=n_groups)[self.paths.group] for drawn in draws)
+        return np.array([self.best(each.astype(np.float64)) for each in times])
+
+    def arms(self, chosen: Integers) -> Floats:
+        """Each dialogue's visits to the current (row 0) and the proposed action of its own fold's swap."""
+        dialogues = np.arange(len(self.paths.corpus))
+        sides = self.swaps.current[chosen], self.swaps.proposed[chosen]
+        return np.array([self.visits[pairs].toarray()[self.paths.fold, dialogues] for pairs in sides])
+
+
+def _variance(total: Floats, squares: Floats, count: Floats) -> Floats:
+    return np.asarray(np.maximum(share(squares, count) - share(total, count) ** 2, 0))
