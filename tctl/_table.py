@@ -29,7 +29,66 @@ def cell_text(value: Any, digits: int = 4) -> str:
     return "" if value is None else printable(str(value))
 
 
-class Table:
+class Result:
+    """Whatever has a `table`. It prints as text, shows in a notebook, and converts to a frame."""
+
+    __slots__ = ()
+
+    def table(self) -> "Table":
+        raise NotImplementedError
+
+    def to_arrow(self) -> Any:
+        return self.table().to_arrow()
+
+    def to_pandas(self) -> Any:
+        return self.to_arrow().to_pandas()
+
+    def to_polars(self) -> Any:
+        import polars
+
+        return polars.from_arrow(self.to_arrow())
+
+    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+    def _for_people(self) -> "Table":
+        """The table that is shown, where another form reads better than the one that converts."""
+        return self.table()
+
+    def _remarks(self) -> Sequence[str]:
+        """Paragraphs of plain text, shown below the table."""
+        return ()
+
+    def _shown(self) -> tuple[list[list[str]], list[str]]:
+        """The header and the first rows, and the paragraphs."""
+        table, remarks = self._for_people(), list(map(printable, self._remarks()))
+        if remarks and not len(table):
+            return [], remarks
+        rows = [table.columns, *(row.values() for row in table[:_ROWS_SHOWN])]
+        more = [f"and {len(table) - _ROWS_SHOWN:,} more rows"] if len(table) > _ROWS_SHOWN else []
+        return [[cell_text(value) for value in row] for row in rows], more + remarks
+
+    def __repr__(self) -> str:
+        rows, remarks = self._shown()
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join([*("  ".join(map(str.rjust, row, widths)) for row in rows), *remarks]).rstrip()
+
+    def _repr_html_(self) -> str:
+        rows, remarks = self._shown()
+
+        def line(cells: list[str], tag: str = "td") -> str:
+            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+
+        paragraphs = "".join(f'<p class="{_NO_MATHS}">{html.escape(text)}</p>' for text in remarks)
+        if not rows:
+            return paragraphs
+        return (
+            f'<table class="{_NO_MATHS}"><thead>{line(rows[0], "th")}</thead>'
+            f"<tbody>{''.join(map(line, rows[1:]))}</tbody></table>{paragraphs}"
+        )
+
+
+class Table(Result):
     """Named columns of equal length. table["name"] is a column, table[0] a row, and iterating gives rows."""
 
     def __init__(self, columns: Mapping[str, Sequence[Any] | NDArray[Any]]) -> None:
@@ -76,38 +135,5 @@ class Table:
 
         return pyarrow.table(self._columns)
 
-    def to_pandas(self) -> Any:
-        return self.to_arrow().to_pandas()
-
-    def to_polars(self) -> Any:
-        import polars
-
-        return polars.from_arrow(self.to_arrow())
-
-    def __arrow_c_stream__(self, requested_schema: Any = None) -> Any:
-        return self.to_arrow().__arrow_c_stream__(requested_schema)
-
-    def _shown(self) -> tuple[list[list[str]], str]:
-        rows = [self.columns, *(row.values() for row in self[:_ROWS_SHOWN])]
-        more = f"and {len(self) - _ROWS_SHOWN:,} more rows" if len(self) > _ROWS_SHOWN else ""
-        return [[cell_text(value) for value in row] for row in rows], more
-
-    def __repr__(self) -> str:
-        rows, more = self._shown()
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        return "\n".join([*("  ".join(map(str.rjust, row, widths)) for row in rows), more]).rstrip()
-
-    def _repr_html_(self) -> str:
-        return self.html()
-
-    def html(self, *remarks: str) -> str:
-        """For a notebook: the first rows, then some paragraphs of plain text."""
-        (header, *rows), more = self._shown()
-
-        def line(tag: str, cells: list[str]) -> str:
-            return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in cells) + "</tr>"
-
-        return (
-            f'<table class="{_NO_MATHS}"><thead>{line("th", header)}</thead>'
-            f"<tbody>{''.join(line('td', row) for row in rows)}</tbody></table>"
-        ) + "".join(f'<p class="{_NO_MATHS}">{html.escape(text)}</p>' for text in (more, *remarks) if text)
+    def table(self) -> "Table":
+        return self

@@ -1,6 +1,6 @@
 """A linear Q function, and the actions that its greedy policy may choose from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tctl._arrays import flags
 from tctl._blas import serial_blas
+from tctl._table import Result, Table
 from tctl._types import Flags, Floats
 from tctl.errors import InputError
 from tctl.planning._features import Features, feature_matrix, finite_dense, finite_sparse
@@ -16,8 +17,8 @@ if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix
 
 
-@dataclass(frozen=True, eq=False)
-class LinearQ:
+@dataclass(frozen=True, eq=False, repr=False)
+class LinearQ(Result):
     """A linear Q function. NumPy and indexing see it as its `weights`.
 
     Attributes:
@@ -28,7 +29,7 @@ class LinearQ:
     """
 
     weights: Floats
-    active: Flags = field(repr=False)
+    active: Flags
     iterations: int
     converged: bool
 
@@ -41,6 +42,21 @@ class LinearQ:
     @property
     def shape(self) -> tuple[int, ...]:
         return self.weights.shape
+
+    def table(self) -> Table:
+        """A row per action and feature."""
+        action, feature = np.indices(self.shape).reshape(2, -1)
+        return Table(
+            {
+                "action": action,
+                "feature": feature,
+                "weight": self.weights.ravel(),
+                "active": self.active.ravel(),
+            }
+        )
+
+    def _remarks(self) -> list[str]:
+        return [f"{'Converged' if self.converged else 'Did not converge'} in {self.iterations:,} iterations."]
 
     def q(self, features: "ArrayLike | sparray | spmatrix") -> Floats:
         """Q values: (n, actions) for (n, k) features, or (actions,) for one state's (k,)."""

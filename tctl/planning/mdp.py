@@ -14,7 +14,7 @@ import numpy as np
 
 from tctl._core import counted, payoffs
 from tctl._labels import rank_rows, sum_by
-from tctl._table import Table
+from tctl._table import Result, Table
 from tctl._types import Action, Codes, Floats, Integers, Offsets, State
 from tctl.corpus import Corpus
 from tctl.errors import InputError, whole_number
@@ -77,7 +77,7 @@ class Counts:
         return payoffs.plan(counted.Layout(self.graph), self.sums if sums is None else sums, gamma)
 
 
-class Mdp:
+class Mdp(Result):
     """Counts, probabilities, the best policy and its values, by label. `tctl.estimate_mdp` makes one.
 
     The values are in-sample: the same dialogues chose the policy and value it, so they run high.
@@ -239,8 +239,9 @@ class Mdp:
             raise InputError(f"The log never visits the state {state!r}. Those it does are in `states`.")
         return code
 
-    def __repr__(self) -> str:
-        return (
-            f"<Mdp of {len(self._corpus):,} dialogues: {len(self._values):,} states, "
-            f"{self._graph.n_actions:,} actions, gamma {self.gamma:g}>"
-        )
+    def _remarks(self) -> list[str]:
+        return [
+            f"The MDP of {len(self._corpus):,} dialogues: {len(self._values):,} states, "
+            f"{self._graph.n_actions:,} actions, gamma {self.gamma:g}. Its values are in-sample, so they run "
+            "high. rank_features gives held-out ones."
+        ]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tctl._table import Table
+from tctl._table import Result, Table
 from tctl._types import Action, Floats, Offsets, State
 from tctl.planning.feature_q import FeatureQ
 from tctl.planning.footprint import Footprint
@@ -21,7 +21,7 @@ def allowed_codes(space: Space, allowed: Iterable[Any] | None) -> list[int] | No
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class GreedyPolicy:
+class GreedyPolicy(Result):
     """In each state, the logged action with the highest Q, however rarely it was logged."""
 
     space: Space
@@ -61,9 +61,3 @@ class GreedyPolicy:
         pairs = self.choice[states]
         labels = self.space.states.decode(states) | self.space.actions.decode(self.graph.pair_action[pairs])
         return Table.by_label(labels, visits=visits[states], taken=self.pair_count[pairs].astype(np.int64))
-
-    def __repr__(self) -> str:
-        return repr(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()

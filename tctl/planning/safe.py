@@ -21,7 +21,7 @@ from typing import Any, Self
 import numpy as np
 
 from tctl._labels import sum_by
-from tctl._table import Table
+from tctl._table import Result, Table
 from tctl._types import Action, Flags, Floats, Offsets, State
 from tctl.errors import whole_number
 from tctl.planning.chain import Chain, share
@@ -63,7 +63,7 @@ class Evidence:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SafePolicy:
+class SafePolicy(Result):
     """The logged behaviour, changed only where the log supports a change."""
 
     evidence: Evidence
@@ -181,17 +181,11 @@ class SafePolicy:
             probability=self.chance[pairs],
         )
 
-    def _summary(self) -> str:
-        return (
+    def _remarks(self) -> list[str]:
+        return [
             f"The policy changes {np.count_nonzero(self.choice >= 0):,} of {self.graph.n_states:,} states, "
             "and keeps the logged behaviour in the rest."
-        )
-
-    def __repr__(self) -> str:
-        return f"{self.table()}\n{self._summary()}"
-
-    def _repr_html_(self) -> str:
-        return self.table().html(self._summary())
+        ]
 
 
 class _Endings:

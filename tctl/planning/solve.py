@@ -20,6 +20,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tctl._table import Result, Table
 from tctl._types import Floats, Offsets
 from tctl.errors import InputError, TctlWarning, finite_number, whole_number
 from tctl.planning.arrays import CheckedMdp, checked_mdp
@@ -37,8 +38,8 @@ EVALUATION_SHARE = 0.1
 TIE_SHARE = 1e-13
 
 
-@dataclass(eq=False, slots=True)
-class Solution:
+@dataclass(eq=False, slots=True, repr=False)
+class Solution(Result):
     """What `solve` found.
 
     Attributes:
@@ -56,6 +57,13 @@ class Solution:
     error_bound: float
     n_iter: int
     converged: bool
+
+    def table(self) -> Table:
+        return Table({"state": np.arange(len(self.values)), "action": self.policy, "value": self.values})
+
+    def _remarks(self) -> list[str]:
+        outcome = "Converged" if self.converged else "Did not converge"
+        return [f"{outcome} in {self.n_iter:,} iterations. The error bound is {self.error_bound:.3g}."]
 
 
 def solve(

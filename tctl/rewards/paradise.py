@@ -10,7 +10,7 @@ from tctl._arrays import finite_floats
 from tctl._blas import serial_blas
 from tctl._core import steps
 from tctl._labels import sum_by
-from tctl._table import Table
+from tctl._table import Result, Table
 from tctl.errors import InputError
 from tctl.rewards.effects import Effect
 from tctl.rewards.linear import LinearModel, Training
@@ -32,8 +32,8 @@ def kappa(confusion: ArrayLike) -> float:
     return float((counts.trace() / counts.sum() - chance) / (1 - chance))
 
 
-@dataclass(frozen=True)
-class PerformanceFunction:
+@dataclass(frozen=True, repr=False)
+class PerformanceFunction(Result):
     """The weight of each z-scored measure, and the share of satisfaction's variance explained."""
 
     weights: dict[str, float]
@@ -41,6 +41,9 @@ class PerformanceFunction:
 
     def table(self) -> Table:
         return Table({"measure": list(self.weights), "weight": list(self.weights.values())})
+
+    def _remarks(self) -> list[str]:
+        return [f"R² is {self.r_squared:.3f}."]
 
 
 def performance_function(satisfaction: ArrayLike, measures: Mapping[str, ArrayLike]) -> PerformanceFunction:

@@ -11,7 +11,7 @@ from functools import cache, partial
 import numpy as np
 
 from tctl._core.restaurant import Belief, count_tosses
-from tctl._table import Table
+from tctl._table import Result, Table
 from tctl._types import Flags
 from tctl.corpus import Corpus, require_corpus
 from tctl.errors import InputError, TctlWarning
@@ -25,15 +25,18 @@ _FEW_TRIALS = 30
 _Z_95 = 1.959963984540054
 
 
-@dataclass(frozen=True, kw_only=True)
-class FittedUser(RestaurantUser):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class FittedUser(Result, RestaurantUser):
     """A `RestaurantUser` with the evidence for it."""
 
     #: Per probability: its events, trials, estimate and 95% Wilson interval.
-    counts: Table = field(compare=False, repr=False)
+    counts: Table = field(compare=False)
     #: The probabilities that the log cannot identify. They keep the fallback's values.
     unidentified: tuple[str, ...] = field(compare=False)
-    notes: tuple[str, ...] = field(compare=False, repr=False)
+    notes: tuple[str, ...] = field(compare=False)
+
+    def table(self) -> Table:
+        return self.counts
 
 
 def fit_user(corpus: Corpus, *, fallback: RestaurantUser | None = None, warn: bool = True) -> FittedUser:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from tctl._table import Table, printable
+from tctl._table import Result, Table
 from tctl._types import Action
 from tctl.studies.feature_results import action_text
 
@@ -62,7 +62,7 @@ class Change:
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Advice:
+class Advice(Result):
     """A sequence of changes, surest first. It is empty when the log supports none."""
 
     changes: tuple[Change, ...]
@@ -124,9 +124,3 @@ class Advice:
             else ["Exploring would teach the most here:", *map(str, self.trials)]
         )
         return [self.verdict, *trials, *self.caveats]
-
-    def __repr__(self) -> str:
-        return "\n".join([repr(self.table())] * bool(self) + list(map(printable, self._remarks())))
-
-    def _repr_html_(self) -> str:
-        return self.table().html(*self._remarks())

@@ -8,7 +8,7 @@ from functools import partial
 
 import numpy as np
 
-from tctl._table import Table, cell_text
+from tctl._table import Result, Table, cell_text
 from tctl._types import Floats, Integers
 from tctl.corpus import Corpus, require_corpus
 from tctl.errors import InputError, one_of
@@ -67,7 +67,7 @@ class MethodResult:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Result):
     """The methods' results, best first. comparison["tctl"] is one of them, and `length` is the baseline's."""
 
     methods: tuple[MethodResult, ...]
@@ -163,11 +163,11 @@ class Comparison:
             columns["within groups"] = within
         return Table(columns)
 
-    def __repr__(self) -> str:
-        return "\n".join([repr(self.summary()), *self.verdict])
+    def _for_people(self) -> Table:
+        return self.summary()
 
-    def _repr_html_(self) -> str:
-        return self.summary().html(*self.verdict)
+    def _remarks(self) -> tuple[str, ...]:
+        return self.verdict
 
 
 def named_models(

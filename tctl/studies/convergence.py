@@ -10,7 +10,7 @@ import numpy as np
 
 from tctl._core.cuts import Cuts
 from tctl._parallel import pieces
-from tctl._table import Table
+from tctl._table import Result, Table
 from tctl._types import Codes, Floats, Offsets, Steps
 from tctl.corpus import Corpus
 from tctl.errors import InputError, whole_number
@@ -20,7 +20,6 @@ from tctl.states.space import Moves
 from tctl.states.spec import States
 from tctl.studies import engine
 from tctl.studies.estimation import MIN_COUNT, Problem, tell
-from tctl.studies.feature_results import Shown
 from tctl.studies.folds import groups_by_name
 from tctl.studies.outcomes import OutcomeLike
 
@@ -30,7 +29,7 @@ _FEWEST_CUTS, _MOST_CUTS, _EDGES_PER_ORDER = 20, 400, 4_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Convergence(Shown):
+class Convergence(Result):
     """Means over the orders, with a row per cut.
 
     sizes: the number of groups in each cut.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tctl._core.splits import Role
-from tctl._table import Table
+from tctl._table import Result, Table
 from tctl._types import Floats, Integers
 from tctl.corpus import Corpus, require_corpus
 from tctl.errors import InputError, whole_number
@@ -22,7 +22,7 @@ _MOST_SPLITS_PER_BATCH = 256
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LearningCurve:
+class LearningCurve(Result):
     """Spearman correlations with held-out scores. NaN marks a split with nothing to learn or to rank."""
 
     sizes: Integers
@@ -67,11 +67,8 @@ class LearningCurve:
         names = (f"model.{name}" if name == "size" else name for name in self.models)
         return Table({"size": self.sizes, **dict(zip(names, self.mean.T, strict=True))})
 
-    def __repr__(self) -> str:
-        return repr(self.means())
-
-    def _repr_html_(self) -> str:
-        return self.means()._repr_html_()
+    def _for_people(self) -> Table:
+        return self.means()
 
 
 def learning_curve(

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tctl._labels import sum_by
-from tctl._table import Table, printable
+from tctl._table import Result, Table
 from tctl._types import Action, Floats
 from tctl.corpus import Corpus
 from tctl.planning.choices import SOONER
@@ -41,7 +41,7 @@ NOT_RANDOMISED = (
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Evaluation:
+class Evaluation(Result):
     """Scores are undiscounted, and intervals are 95%. Trust the policy's figures only if `reliable`."""
 
     #: The weighted doubly robust estimate of the policy's mean score.
@@ -120,11 +120,8 @@ class Evaluation:
         figures = {field.name: getattr(self, field.name) for field in fields(self)}
         return {"reliable": self.reliable, "verdict": self.verdict, "caveats": self.caveats} | figures
 
-    def __repr__(self) -> str:
-        return "\n".join([repr(self.table()), *map(printable, [self.verdict, *self.caveats])])
-
-    def _repr_html_(self) -> str:
-        return self.table().html(self.verdict, *self.caveats)
+    def _remarks(self) -> list[str]:
+        return [self.verdict, *self.caveats]
 
 
 def evaluate(

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, overload
 
-from tctl._table import Table, cell_text
+from tctl._table import Result, Table, cell_text
 from tctl._types import Action
 
 
@@ -34,7 +34,7 @@ class Baseline:
 
 
 @dataclass(frozen=True, repr=False)
-class FeatureResult:
+class FeatureResult(Result):
     """What adding one feature to the state does.
 
     gain: the held-out value of its policy minus that of the baseline's, on centred scores.
@@ -64,8 +64,8 @@ class FeatureResult:
         """Every figure, without the policy."""
         return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "policy"}
 
-    def __repr__(self) -> str:
-        return f"FeatureResult({', '.join(f'{name}={value!r}' for name, value in self.to_dict().items())})"
+    def table(self) -> Table:
+        return results_table([self])
 
 
 def results_table(results: Iterable[FeatureResult]) -> Table:
@@ -84,21 +84,8 @@ def action_text(action: Action) -> str:
     return action if isinstance(action, str) else " + ".join(action)
 
 
-class Shown:
-    """Prints as its table, in a terminal and in a notebook."""
-
-    def table(self) -> Table:
-        raise NotImplementedError
-
-    def __repr__(self) -> str:
-        return repr(self.table())
-
-    def _repr_html_(self) -> str:
-        return self.table()._repr_html_()
-
-
 @dataclass(frozen=True, repr=False)
-class FeatureRanking(Shown, Sequence[FeatureResult]):
+class FeatureRanking(Result, Sequence[FeatureResult]):
     """A `FeatureResult` per candidate, highest gain first. Index it by position or by feature name.
 
     `random` is the result of a feature drawn at random, which shows what noise alone achieves.
@@ -181,7 +168,7 @@ class FeatureRanking(Shown, Sequence[FeatureResult]):
 
 
 @dataclass(frozen=True, repr=False)
-class FeatureSelection(Shown):
+class FeatureSelection(Result):
     """`selected` lists the features added, in order. `rounds` holds the ranking behind each step."""
 
     selected: tuple[str, ...]

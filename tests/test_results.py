@@ -1,0 +1,59 @@
+"""Every result prints, shows in a notebook and converts to a frame, in the same way."""
+
+import pickle
+
+import numpy as np
+import pyarrow
+import pytest
+
+import tctl
+
+pytestmark = pytest.mark.filterwarnings("ignore::tctl.TctlWarning")
+CALLS = tctl.simulate.restaurant(300)
+STUDY = {"state": ["food"], "candidates": ["area", "price"]}
+ONE_HOT = np.eye(2)
+RESULTS = {
+    "table": lambda: tctl.log_table(CALLS),
+    "compare": lambda: tctl.compare(CALLS),
+    "learning_curve": lambda: tctl.learning_curve(CALLS, [50, 100], repeats=2),
+    "rank_features": lambda: tctl.rank_features(CALLS, **STUDY),
+    "one_feature": lambda: tctl.rank_features(CALLS, **STUDY)[0],
+    "select_features": lambda: tctl.select_features(CALLS, **STUDY),
+    "convergence": lambda: tctl.convergence(CALLS, max_cuts=5),
+    "estimate_mdp": lambda: tctl.estimate_mdp(CALLS),
+    "greedy_policy": lambda: tctl.TCTL().fit(CALLS).greedy_policy,
+    "policy": lambda: tctl.TCTL().fit(tctl.simulate.restaurant(3000)).policy,
+    "evaluate": lambda: tctl.evaluate(lambda state: "greet", CALLS),
+    "advise": lambda: tctl.advise(tctl.simulate.restaurant(3000)),
+    "fit_user": lambda: tctl.simulate.fit_user(tctl.simulate.restaurant(50, annotate=True)),
+    "performance_function": lambda: tctl.performance_function([1, 2, 4], {"turns": [3, 2, 2]}),
+    "solve": lambda: tctl.solve(ONE_HOT, [[1], [2]], 0.5),
+    "lspi": lambda: tctl.lspi(ONE_HOT, [0, 1], [1, 2], ONE_HOT, [True, True], 0.5),
+}
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_a_result_converts_and_shows(name):
+    result = RESULTS[name]()
+    table = result.table()
+    assert len(table)
+    for frame in (result.to_pandas(), result.to_polars()):
+        assert (list(frame.columns), len(frame)) == (table.columns, len(table))
+    for arrow in (result.to_arrow(), pyarrow.table(result)):
+        assert str(arrow.to_pydict()) == str(table.to_dict())
+    header = repr(result).splitlines()[0].split()[0]
+    assert f"<tr><th>{header}" in result._repr_html_()
+    assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
+
+
+def test_array_results_list_their_figures():
+    assert RESULTS["solve"]().table().to_dict() == {"state": [0, 1], "action": [0, 0], "value": [2, 4]}
+    fitted = RESULTS["lspi"]()
+    assert all(row["weight"] == fitted.weights[row["action"], row["feature"]] for row in fitted.table())
+
+
+def test_an_empty_result_shows_only_its_words():
+    advice = tctl.advise(CALLS.take(range(20)))
+    assert repr(advice).startswith("The log supports no change")
+    assert "<table" not in advice._repr_html_()
+    assert "gain" in advice.to_pandas().columns
