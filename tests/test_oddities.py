@@ -230,3 +230,8 @@ def test_a_log_of_one_turn_dialogues_has_no_successors_to_read():
     ]
     model = fitted(log * 2, tctl.RewardShaping)
     assert [model.value(at(f"s{i}")) for i in range(300)] == pytest.approx(range(1, 301))
+
+
+def test_a_log_that_lost_its_final_rows_counts_as_unseen():
+    model = fitted([dialogue("a x b y good", 5), dialogue("a x b y bad", 1)])
+    assert model.unseen_share(corpus_of([dialogue("a x b y b")])) == 0.5

@@ -39,5 +39,6 @@ def run(args: Namespace) -> None:
     else:
         table = dialogue_table(corpus, predicted=model.predict(corpus))
     if (unseen := model.unseen_share(corpus)) >= _NOTABLE_UNSEEN_SHARE:
-        output.tell_notes([f"{unseen:.0%} of the decisions have a state or action that the model never saw."])
+        what = "a state, action or final state that the model never saw"
+        output.tell_notes([f"{unseen:.0%} of the decisions have {what}."])
     output.emit(table, args)

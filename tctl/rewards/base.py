@@ -144,10 +144,12 @@ class RewardModel(ABC):
         return known
 
     def unseen_share(self, corpus: Corpus) -> float:
-        """The share of a corpus's decisions whose state or action the training data never held."""
+        """The share of a corpus's decisions whose state, action or ending the training data never held."""
         self._require_alike(corpus)
         moves = self._reward.space.find_moves(corpus)
-        return float(((moves.state < 0) | (moves.action < 0))[corpus.steps].mean())
+        unseen = (moves.state < 0) | (moves.action < 0)
+        unseen[moves.n_inner :] |= moves.after[moves.n_inner :] < 0
+        return float(unseen[corpus.steps].mean())
 
     @property
     def discount(self) -> float:
