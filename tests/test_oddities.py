@@ -235,3 +235,9 @@ def test_a_log_of_one_turn_dialogues_has_no_successors_to_read():
 def test_a_log_that_lost_its_final_rows_counts_as_unseen():
     model = fitted([dialogue("a x b y good", 5), dialogue("a x b y bad", 1)])
     assert model.unseen_share(corpus_of([dialogue("a x b y b")])) == 0.5
+
+
+@pytest.mark.parametrize("label", ["2", 2, b"2"])
+def test_one_allowed_action_needs_no_list(label):
+    policy = fitted([dialogue("a 1 good", 5), dialogue("a 2 bad", 1)]).greedy_policy
+    assert policy.act(at("a"), allowed=label) == "2"

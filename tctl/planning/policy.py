@@ -17,7 +17,8 @@ from tctl.states.space import Space
 def allowed_codes(space: Space, allowed: Iterable[Any] | None) -> list[int] | None:
     if allowed is None:
         return None
-    return list(map(space.find_action, [allowed] if isinstance(allowed, str) else allowed))
+    several = isinstance(allowed, Iterable) and not isinstance(allowed, (str, bytes))
+    return list(map(space.find_action, allowed if several else [allowed]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
