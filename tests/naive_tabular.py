@@ -25,7 +25,7 @@ class NaiveFit:
         self.log = log = [d._replace(score=score) for d, score in zip(log, scores, strict=True)]
         self.scored = [d for d in log if d.score is not None]
         lengths = [len(d.steps) for d in log]
-        self.gamma = gamma or max(0.99, 1 - 0.1 / percentile(lengths, 50))
+        self.gamma = gamma or max(0.99, 1 - 0.1 / percentile(lengths, 50), 1 - 2 / percentile(lengths, 95))
         self.floor = min(d.score for d in self.scored) if floor is None else floor
         self.cap, self.monte_carlo = percentile(lengths, 95), monte_carlo
         self.no_flag_is_outcome = len({d.completed for d in log} - {None}) == 1

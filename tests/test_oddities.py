@@ -130,10 +130,15 @@ def test_the_mean_prediction_of_scored_dialogues_is_their_mean_score(evaluation)
 
 @pytest.mark.parametrize(("length", "gamma"), [(1, 0.99), (10, 0.99), (1000, 0.9999)])
 def test_gamma_follows_the_median_length(length, gamma):
-    log = [dialogue("a x " * length + "end", score) for score in (1, 2)] + [
-        dialogue("a x " * 5000 + "end", 3)
-    ]
-    assert fitted(log).discount == approx(gamma)
+    log = [dialogue("a x " * length + "end", score) for score in (1, 2)] * 10
+    assert fitted([*log, dialogue("a x " * 5000 + "end", 3)]).discount == approx(gamma)
+
+
+def test_a_long_tail_of_lengths_does_not_blow_the_values_up():
+    log = [*ratings(), *[dialogue("a y " * 2000 + "slow", 3)] * 4]
+    model = fitted(log, tctl.RewardShaping)
+    assert model.discount == approx(0.999)
+    assert model.final_value(at("slow")) == approx(2 / 0.999**2000)
 
 
 def test_one_very_long_dialogue_does_not_inflate_its_final_state():

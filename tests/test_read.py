@@ -399,6 +399,8 @@ def test_a_bad_file_is_explained(read, content, message, block_bytes, monkeypatc
         ("log.csv", CLEAN, {"score": "stars"}, "no column 'stars'"),
         ("log.csv", CLEAN, {"state": ["slot", "Score"]}, "does not know before it acts"),
         ("log.csv", CLEAN, {"state": ["slot", "slot"]}, "different column names"),
+        ("log.csv", CLEAN, {"state": ["level"], "post": "level"}, "does not know before it acts"),
+        ("log.csv", CLEAN, {"group": "level"}, "pass group=None"),
         ("log.csv", CLEAN, {"dialogue": None}, "dialogue= must be the name"),
         ("log.csv", CLEAN, {"encoding": "klingon"}, "not an encoding"),
     ],

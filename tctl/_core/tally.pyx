@@ -12,7 +12,9 @@ cdef enum:
 
 
 cdef bint choose_scale(Scale* scale, double gamma, double floor, bint monte_carlo) noexcept nogil:
-    scale.gamma = max(0.99, 1 - 0.1 / scale.lengths.median) if isnan(gamma) else gamma
+    # The last term keeps γ^(−cap) near e² when over 5% of the dialogues are far longer than the median.
+    cdef double auto = max(0.99, 1 - 0.1 / scale.lengths.median, 1 - 2.0 / scale.lengths.cap)
+    scale.gamma = auto if isnan(gamma) else gamma
     scale.floor = scale.scores.lowest if isnan(floor) else floor
     scale.monte_carlo = monte_carlo
     return pow(scale.gamma, scale.lengths.longest if monte_carlo else scale.lengths.cap) > 1e-280

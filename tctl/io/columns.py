@@ -52,9 +52,8 @@ class Request:
         if not self.action:
             raise InputError("action= must name at least one column.")
         known_later = [("action", name) for name in self.action]
-        known_later += [
-            (role, name) for role, name in self.optional.items() if role in ("score", "completed")
-        ]
+        outcomes = ("score", "completed", "reward", "post")
+        known_later += [(role, name) for role, name in self.optional.items() if role in outcomes]
         for role, name in known_later:
             if header_key(name) in map(header_key, self.state):
                 remedy = "" if role == "action" else f", or pass {role}=None if it is not the {role} column"

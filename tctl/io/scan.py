@@ -186,7 +186,8 @@ class Scan:
                 f"dialogue {self.ids[dialogue]!r} has {decode(values[run])!r} here but "
                 f"{decode(agreed[dialogue])!r} earlier (it starts at "
                 f"{self.place(int(self.rows_of(dialogue)[0]))}). A dialogue has one {role} value: correct "
-                "one, or give different dialogues different ids.",
+                "one, or give different dialogues different ids. If the column means something else, pass "
+                f"{role}=None (--{role} '').",
                 self.request.optional[role],
             )
 

@@ -23,7 +23,7 @@ class TabularModel(RewardModel):
     """The parameters of `RewardShaping` and `TCTL`.
 
     states: how logged columns become states.
-    gamma: the discount, between 0 and 1. "auto" is max(0.99, 1 − 0.1 / median length).
+    gamma: the discount, between 0 and 1. "auto" is 0.99, or nearer to 1 for long dialogues.
     floor: subtracted from every score. "min" is the lowest, so that delaying an ending never pays.
     evaluation: "model" values states in the counted MDP; "monte_carlo" averages the logged returns.
     learner: "counts" or "lspi", for the batch step that finds Q and the policy.
