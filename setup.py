@@ -1,7 +1,7 @@
 """Builds the kernels in tctl/_core. Everything else about the package is in pyproject.toml.
 
-TCTL_CHECKED=1 restores Cython's bounds checks. TCTL_ABI3=0 builds for this interpreter alone, which
-coverage and line profilers need.
+TCTL_CHECKED=1 restores Cython's bounds checks, and TCTL_SANITIZED=1 adds AddressSanitizer and UBSan.
+TCTL_ABI3=0 builds for this interpreter alone, which coverage and line profilers need.
 """
 
 import os
@@ -13,11 +13,16 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 CHECKED = os.environ.get("TCTL_CHECKED") == "1"
+SANITIZED = os.environ.get("TCTL_SANITIZED") == "1"
 ABI3 = os.environ.get("TCTL_ABI3") != "0"
 WINDOWS = sys.platform == "win32"
 
 # Fused multiply-adds would make results depend on the processor.
 GCC_FLAGS = ["-O3", "-g0", "-falign-loops=64", "-ffp-contract=off"]
+SANITIZERS = ["-fsanitize=address,undefined,float-cast-overflow"] if SANITIZED else []
+if SANITIZED:
+    # Python's own flags let signed integers wrap, which would hide their overflow.
+    GCC_FLAGS += [*SANITIZERS, "-O1", "-g1", "-fno-sanitize-recover=all", "-fno-wrapv", "-fstrict-overflow"]
 
 
 class BuildKernels(build_ext):
@@ -40,6 +45,7 @@ kernels = [
         depends=[header.as_posix() for header in Path("tctl/_core").glob("*.h")],
         libraries=[] if WINDOWS else ["m"],
         extra_compile_args=[] if WINDOWS else GCC_FLAGS,
+        extra_link_args=SANITIZERS,
         define_macros=[("Py_LIMITED_API", "0x030B0000")] if ABI3 else [],
         py_limited_api=ABI3,
     )
