@@ -10,6 +10,7 @@ from typing import Self
 
 import numpy as np
 
+from tctl._core.interrupts import checkpoint
 from tctl._types import Case, Codes, Floats, Integers
 from tctl.errors import InputError
 
@@ -157,6 +158,7 @@ def rank_rows(columns: Sequence[Integers], sizes: Sequence[int], n_rows: int) ->
 
     Column i holds codes below sizes[i].
     """
+    checkpoint()
     key: Integers = np.zeros(n_rows, np.int64)
     span = 1
     for column, size in zip(columns, sizes, strict=True):

@@ -11,6 +11,8 @@ from collections.abc import Callable, Generator, Iterable
 from itertools import chain, islice
 from typing import TypeVar
 
+from tctl._core.interrupts import checkpoint, helping
+from tctl._limits import MAX_THREADS
 from tctl.errors import whole_number
 
 T = TypeVar("T")
@@ -20,7 +22,7 @@ Item = TypeVar("Item")
 def thread_count(n_threads: int | None) -> int:
     """The requested number of threads, or else every core that this process may use."""
     if n_threads is not None:
-        return whole_number("n_threads", n_threads, least=1)
+        return min(whole_number("n_threads", n_threads, least=1), MAX_THREADS)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -33,32 +35,46 @@ def pieces(n_items: int, n_pieces: int) -> list[slice]:
 def run(work: Callable[[int], T], n_pieces: int, n_threads: int | None) -> list[T]:
     """[work(0), ..., work(n_pieces - 1)], computed by the caller and some helper threads.
 
-    An error or Ctrl-C stops every thread after the piece it is on.
+    An error or Ctrl-C stops every thread at its next `checkpoint`. There is one before each piece.
     """
     n_helpers = min(thread_count(n_threads), n_pieces) - 1
     if n_helpers <= 0:
-        return [work(index) for index in range(n_pieces)]
+        return [_unless_stopped(work, index) for index in range(n_pieces)]
 
     results: dict[int, T] = {}
     failures: list[BaseException] = []
     waiting = iter(range(n_pieces))
 
     def drain() -> None:
+        while not failures and (index := next(waiting, None)) is not None:
+            results[index] = _unless_stopped(work, index)
+
+    def assist() -> None:
+        helping.failures = failures
         try:
-            while not failures and (index := next(waiting, None)) is not None:
-                results[index] = work(index)
+            drain()
         except BaseException as failure:
             failures.append(failure)
 
-    helpers = [threading.Thread(target=drain) for _ in range(n_helpers)]
-    for helper in helpers:
-        helper.start()
-    drain()
-    for helper in helpers:
-        helper.join()
+    helpers = [threading.Thread(target=assist) for _ in range(n_helpers)]
+    try:
+        for helper in helpers:
+            helper.start()
+        drain()
+        for helper in helpers:
+            helper.join()
+    except BaseException as failure:
+        failures.append(failure)
+        for helper in filter(threading.Thread.is_alive, helpers):
+            helper.join()
     if failures:
         raise failures[0]
     return [results[index] for index in range(n_pieces)]
+
+
+def _unless_stopped(work: Callable[[int], T], index: int) -> T:
+    checkpoint()
+    return work(index)
 
 
 def stream(

@@ -6,8 +6,9 @@ variants, by whether its source and its destination are pooled, and each cut's c
 
 from libc.math cimport NAN
 
-from .bellman cimport CONVERGED, Status
+from .bellman cimport ABORTED, CONVERGED, Status
 from .counted cimport Edges, Layout
+from .interrupts cimport interrupted
 from .payoffs cimport Payoffs, add_dialogue, follow_on, plan_on, require_solved
 from .tally cimport Sums
 from .types cimport i32, i64, step_t
@@ -54,7 +55,7 @@ cdef class Cuts:
         cdef Payoffs payoffs = Payoffs(&self.offsets[0], &self.at_end[0], NULL)
         if self.per_turn is not None:
             payoffs.per_turn = &self.per_turn[0]
-        cdef i64 order, cut, added, group, member, dialogue, i
+        cdef i64 order, cut, added, group, member, dialogue, i, unheard = 0
         cdef Status status = CONVERGED
         with nogil:
             for order in range(orders.shape[0]):
@@ -86,6 +87,8 @@ cdef class Cuts:
                             <Sums*>&sums[0, 0], &actions[order, cut, 0], &marks[0], <Sums*>&scratch[0, 0],
                             &work[0],
                         )
+                    if status == CONVERGED and interrupted(&unheard, 64 * n_edges):
+                        status = ABORTED
                     if status != CONVERGED:
                         with gil:
                             require_solved(status)

@@ -1,5 +1,6 @@
 """The normal equations of a regression on per-dialogue counts, without ever holding the counts."""
 
+from .interrupts cimport interrupted, raise_abort
 from .types cimport i32, i64, step_t
 
 import numpy as np
@@ -25,7 +26,7 @@ def accumulate(
     cdef double[::1] values = np.empty(size + 1)
     cdef i64[::1] counts = np.zeros(n_columns + 1, np.int64)
     cdef i32[::1] present = np.empty(size + 1, np.int32)
-    cdef i64 i, j, k, t, dialogue, column, n_present
+    cdef i64 i, j, k, t, dialogue, column, n_present, n_counted, unheard = 0
     cdef const i32* named
     cdef double* row
     cdef double scaled
@@ -52,6 +53,10 @@ def accumulate(
                 row, scaled = &gram[present[j], 0], weights[dialogue] * values[j]
                 for k in range(j + 1):
                     row[present[k]] += scaled * values[k]
+            n_counted = (offsets[dialogue + 1] - offsets[dialogue]) * columns.shape[1]
+            if interrupted(&unheard, n_counted + n_present * n_present // 2):
+                with gil:
+                    raise_abort()
     whole = half + half.T
     np.fill_diagonal(whole, half.diagonal())
     return whole

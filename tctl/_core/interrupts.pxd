@@ -10,14 +10,18 @@ cdef extern from "Python.h":
     void* PyErr_NoMemory() noexcept
 
 
-# Adds `work`, in entries visited, to `unheard`. Every few milliseconds' worth, it runs the signal handlers.
+# Runs the signal handlers. If it returns True, an exception is set.
+cdef bint should_stop() noexcept
+
+
+# Adds `work`, in entries visited, to `unheard`. Every few milliseconds' worth, it asks whether to stop.
 cdef inline bint interrupted(i64* unheard, i64 work) noexcept nogil:
     unheard[0] += work
     if unheard[0] < 1 << 23:
         return False
     unheard[0] = 0
     with gil:
-        return PyErr_CheckSignals() != 0
+        return should_stop()
 
 
 # Raises what stopped a kernel: a signal handler's exception, or else a lack of memory.

@@ -5,7 +5,7 @@ from libc.stdlib cimport calloc, free, malloc
 
 from .bellman cimport ABORTED, CONVERGED, Mdp, iterate_policy
 from .counted cimport Counted, Layout, choose_policy, count_mdp, release, with_reward
-from .interrupts cimport raise_abort
+from .interrupts cimport interrupted, raise_abort, should_stop
 from .policy_values cimport evaluate_policy
 
 import numpy as np
@@ -115,7 +115,8 @@ cdef Status evaluate_rows(
 
 
 cdef int require_solved(Status status) except -1:
-    if status == ABORTED:
+    # Many short solves in a row make a long wait too.
+    if status == ABORTED or should_stop():
         raise_abort()
     if status != CONVERGED:
         raise ArithmeticError("The values of the MDP did not converge.")
@@ -161,9 +162,11 @@ def follow(Layout layout, const double[:, :, ::1] sums, double gamma, const i64[
     found = np.empty((sums.shape[0], n))
     cdef double[:, ::1] values = found
     cdef Status status = CONVERGED
-    cdef i64 i
+    cdef i64 i, unheard = 0
     with nogil:
         for i in range(sums.shape[0]):
+            if status == CONVERGED and interrupted(&unheard, 64 * sums.shape[1]):
+                status = ABORTED
             if status == CONVERGED:
                 status = follow_on(
                     &layout.edges, <Sums*>&sums[i, 0, 0], gamma, &policy[0, 0], n, width, &values[i, 0]

@@ -7,6 +7,7 @@ import numpy as np
 
 from tctl import _parallel
 from tctl._core import gram as kernel
+from tctl._core.interrupts import checkpoint
 from tctl._types import Codes, Flags, Floats, Integers
 from tctl.corpus import Corpus
 
@@ -111,6 +112,7 @@ def bounded_solve(system: Floats, target: Floats, lowest: Floats) -> Floats:
     fewest, patience = len(target) + 1, 0
     slack = 1e-11 * (np.abs(target).max() + 1)
     for _ in range(100 + 10 * len(target)):
+        checkpoint()
         weights = np.where(free, 0, lowest)
         if free.any():
             factor = linalg.cho_factor(system[np.ix_(free, free)], overwrite_a=True, check_finite=False)

@@ -1,0 +1,5 @@
+import threading
+
+helping: threading.local
+
+def checkpoint() -> None: ...
