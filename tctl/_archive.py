@@ -1,12 +1,13 @@
 """The model file: a ZIP archive of one JSON manifest and some raw arrays. Nothing in it is executed."""
 
 import json
+import math
 import os
 import secrets
 import shutil
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeAlias, TypeVar
@@ -14,12 +15,12 @@ from typing import IO, Any, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tctl._limits import MAX_MANIFEST_BYTES, MAX_UNPACKED_BYTES
 from tctl._types import FilePath
 from tctl._version import __version__
 from tctl.errors import InputError
 
 FORMAT_VERSION = 1
-MAX_UNPACKED_BYTES = 4 << 30
 _MANIFEST = "model.json"
 _ARRAY_TYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}
 
@@ -65,6 +66,10 @@ def write(path: FilePath, model: Tree) -> None:
 
     manifest = {"format": "tctl", "version": FORMAT_VERSION, "written_by": __version__, "model": model}
     members[_MANIFEST] = json.dumps(manifest, default=set_aside, allow_nan=False).encode()
+    if not _within_limits(map(len, members.values()), len(members[_MANIFEST])):
+        raise InputError(
+            f"{path}: the model is too large for a model file. Use fewer state columns, or States(bins=...)."
+        )
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         for name, content in members.items():
             # ZipInfo's fixed date makes equal models equal files.
@@ -73,18 +78,21 @@ def write(path: FilePath, model: Tree) -> None:
 
 def read(path: FilePath, restore: Callable[[Tree], T]) -> T:
     """`restore` of the saved model. It may fail in any ordinary way on a tree that is not a model's."""
+    import msgspec  # Unlike json, it refuses infinite numbers and text that cannot be encoded.
+
     if not Path(path).expanduser().is_file():
         raise InputError(f"{path}: there is no such model file. Check the path, or make one with `tctl fit`.")
     with open(Path(path).expanduser(), "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                require(sum(part.file_size for part in archive.infolist()) <= MAX_UNPACKED_BYTES, "its size")
-                manifest = json.loads(archive.read(_MANIFEST))
+                sizes = (part.file_size for part in archive.infolist())
+                require(_within_limits(sizes, archive.getinfo(_MANIFEST).file_size), "its size")
+                manifest = msgspec.json.decode(_unpack(archive, _MANIFEST))
                 require(manifest["format"] == "tctl" and manifest["version"] >= 1, "its format")
                 if manifest["version"] <= FORMAT_VERSION:
                     return restore(_with_arrays(manifest["model"], archive, set()))
         except (
-            *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError),
+            *(zipfile.BadZipFile, zlib.error, msgspec.DecodeError, EOFError, OSError, RuntimeError),
             *(LookupError, TypeError, ValueError, AttributeError, ArithmeticError),
         ) as error:
             raise InputError(
@@ -97,6 +105,18 @@ def read(path: FilePath, restore: Callable[[Tree], T]) -> T:
     )
 
 
+def _within_limits(member_sizes: Iterable[int], manifest_size: int) -> bool:
+    return sum(member_sizes) <= MAX_UNPACKED_BYTES and manifest_size <= MAX_MANIFEST_BYTES
+
+
+def _unpack(archive: zipfile.ZipFile, name: str) -> bytes:
+    """No more than a member claims to hold. Reading to its end, or bzip2 or LZMA, would inflate it all."""
+    part = archive.getinfo(name)
+    require(part.compress_type in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED), "its compression")
+    with archive.open(part) as member:
+        return member.read(part.file_size)
+
+
 def _with_arrays(node: Any, archive: zipfile.ZipFile, used: set[str]) -> Any:
     if isinstance(node, list):
         return [item if isinstance(item, str) else _with_arrays(item, archive, used) for item in node]
@@ -107,7 +127,9 @@ def _with_arrays(node: Any, archive: zipfile.ZipFile, used: set[str]) -> Any:
     name, kind, shape = node["$array"]
     require(kind in _ARRAY_TYPES.values() and name not in used, name)
     used.add(name)
-    return np.frombuffer(archive.read(name), kind).reshape(shape)
+    require(len(shape) <= 3 and all(type(size) is int for size in shape), name)
+    require(math.prod(shape) * np.dtype(kind).itemsize == archive.getinfo(name).file_size, name)
+    return np.frombuffer(_unpack(archive, name), kind).reshape(shape)
 
 
 def require(condition: object, part: str) -> None:

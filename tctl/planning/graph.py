@@ -144,7 +144,19 @@ class Graph:
         inner = sorted_rows("inner_pair", len(pairs[0]), "successor", n_states)
         endings = sorted_rows("ending_pair", len(pairs[0]), "ending_final", n_finals)
         _archive.require(len(endings[0]), "ending_pair")
-        return cls(n_states, n_actions, n_finals, *pairs, *inner, *endings)
+        graph = cls(n_states, n_actions, n_finals, *pairs, *inner, *endings)
+        # Nothing is in a model unless a transition put it there, and the solvers count on that.
+        for codes, size in (
+            *((graph.pair_state, n_states), (graph.pair_action, n_actions)),
+            *((graph.edge_pair, graph.n_pairs), (graph.ending_final, n_finals)),
+        ):
+            _archive.require(np.bincount(codes, minlength=size).all(), "the graph")
+        return graph
+
+    def counts_from_tree(self, tree: _archive.Tree) -> Floats:
+        counts = _archive.array(tree, "edge_count", np.float64, self.n_edges, below=2**53)
+        _archive.require(np.all(counts >= 1), "edge_count")
+        return counts
 
 
 def sum_rows(rows: Floats, target: Codes, n_targets: int) -> Floats:

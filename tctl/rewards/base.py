@@ -209,6 +209,8 @@ class RewardModel(ABC):
     @classmethod
     def from_tree(cls, tree: _archive.Tree) -> Self:
         states = tree["params"]["states"]
+        plain = (value for name, value in tree["params"].items() if name != "states")
+        _archive.require(all(isinstance(value, str | float | int | None) for value in plain), "params")
         model = cls(**tree["params"] | {"states": None if states is None else States(**states)})
         model._learnt = model._learnt_from_tree(tree["learnt"])
         model.notes, model._layout = _archive.texts(tree, "notes"), dict(tree["layout"])
@@ -217,4 +219,7 @@ class RewardModel(ABC):
         _archive.require(
             model.outcome_options.keys() <= {"score", "completed", "group", "propensity", "missing"}, "layout"
         )
+        named = {**model._layout, **model.outcome_options, "outcomes": None}.values()
+        names = (name for value in named for name in (value if isinstance(value, list) else [value]))
+        _archive.require(all(isinstance(name, str | None) for name in names), "layout")
         return model

@@ -154,6 +154,8 @@ class Effect:
         keys = _archive.array(tree, "keys", np.int64, None, below=n_keys)
         counts = _archive.array(tree, "counts", np.float64, len(keys), below=2**53)
         _archive.require(counts.sum() > 0 and np.all(np.diff(keys) > 0), "an effect's keys")
+        if kind == "next_and_action":
+            _archive.require(np.all(np.divmod(keys, n_actions + 1)), "an effect's keys")
         return cls(kind, feature, keys, counts, _archive.array(tree, "amounts", np.float64, len(keys)))
 
 

@@ -112,7 +112,7 @@ class Plan:
         graph = Graph.from_tree(tree["graph"], space)
         return cls(
             graph,
-            _archive.array(tree, "edge_count", np.float64, graph.n_edges, below=2**53),
+            graph.counts_from_tree(tree),
             _archive.array(tree, "pair_reward", np.float64, graph.n_pairs),
             finite_number("impatience", tree["impatience"], least=0),
             _archive.array(tree, "value", np.float64, graph.n_states + 1),

@@ -141,7 +141,7 @@ class Tables:
         return cls(
             space,
             graph,
-            _archive.array(tree, "edge_count", np.float64, graph.n_edges, below=2**53),
+            graph.counts_from_tree(tree),
             finite_number("gamma", tree["gamma"], least=0, most=1),
             finite_number("floor", tree["floor"]),
             _archive.array(tree, "final_value", np.float64, graph.n_finals + 1),
