@@ -17,9 +17,11 @@ class TctlWarning(UserWarning):
     """The result is usable, but the data limit it in a way the user should know."""
 
 
-def whole_number(name: str, value: object, *, least: int) -> int:
+def whole_number(name: str, value: object, *, least: int, most: int = 2**64 - 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+    if int(value) > most:
+        raise InputError(f"{name} must be at most {most:,}, not {int(value):,}.")
     return int(value)
 
 

@@ -215,7 +215,7 @@ def test_a_bad_user_is_refused(settings, message):
         ({"n": 0}, "n must be"),
         ({"n": 2.5}, "n must be"),
         ({"seed": -1}, "seed must be"),
-        ({"seed": 2**64}, "seed must be below"),
+        ({"seed": 2**64}, "seed must be at most"),
         ({"epsilon": 1.1}, "epsilon must be between"),
         ({"noise": -1}, "noise must be at least"),
         ({"n_threads": 0}, "n_threads must be"),

@@ -13,6 +13,7 @@ from pyarrow import compute
 
 from tctl._core.rows import RowCoder, agree
 from tctl._labels import label_key, narrowest, outcome_key
+from tctl._limits import MAX_STATES
 from tctl._parallel import stream
 from tctl._types import Codes, Integers
 from tctl.corpus import MAX_OUTCOMES
@@ -84,6 +85,12 @@ class Moves:
             self._n_earlier += self._coder.n_codes
             self._coder, self._widths = RowCoder(), widths
         codes, new = self._coder.code([(c.view(np.uint8), c.itemsize) for c in coded], len(coded[0]))
+        if self._coder.n_codes > MAX_STATES:
+            name, texts = max(self.texts.items(), key=lambda column: len(column[1]))
+            raise InputError(
+                f"The log has over {MAX_STATES:,} distinct combinations of state and action. Column {name!r} "
+                f"has the most values, {len(texts):,} so far. Leave it out of the state, or round it."
+            )
         for parts, column in zip(self.parts.values(), coded, strict=True):
             parts.append(column.take(new))
         return (codes + self._n_earlier).astype(narrowest(self._n_earlier + self._coder.n_codes))

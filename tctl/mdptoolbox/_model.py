@@ -48,14 +48,15 @@ class Model:
         if isinstance(R, list) or R.ndim == 3:
             self.rewards = self._expected(R)
         else:
-            self.rewards = self._per_pair(R.toarray() if is_sparse(R) else R)
+            self.rewards = self._per_pair(R)
 
     def _per_pair(self, R: Any) -> Floats:
         shape = self.n_states, self.n_actions
-        if R.shape == shape[:1]:
-            R = R.repeat(self.n_actions).reshape(shape)
-        if R.shape != shape:
+        if R.shape not in (shape, shape[:1]):
             self._wrong_reward_shape(f"shape {R.shape}")
+        R = R.toarray() if is_sparse(R) else R
+        if R.ndim == 1:
+            R = R.repeat(self.n_actions).reshape(shape)
         return np.array(R, np.float64, order="C")
 
     def _expected(self, R: Any) -> Floats:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from tctl._limits import check_size
 from tctl.mdptoolbox._arguments import count, global_generator, positive, require
 
 __all__ = ["forest", "rand", "small"]
@@ -20,6 +21,8 @@ def forest(
     """
     S = count("S", S, least=2)
     require(0 <= p <= 1, f"p must be between 0 and 1, not {p!r}.")
+    remedy = "Use fewer states." if is_sparse else "Pass is_sparse=True."
+    check_size(8 * S if is_sparse else 2 * S * S, f"A forest of {S:,} states", remedy)
     ages, young = np.arange(S), np.zeros(S, int)
 
     def moving(chance: float, to: Any) -> Any:
@@ -39,9 +42,12 @@ def rand(S: int, A: int, is_sparse: bool = False, mask: Any = None) -> tuple[Any
     (A, S, S), is 0 where a transition is impossible. A row with none possible gets one at random.
     """
     S, A = count("S", S, least=2), count("A", A, least=2)
+    # Even the sparse form fills a third of each row.
+    n_entries = S * S * (1 if is_sparse and mask is not None else A)
+    check_size(n_entries, f"{A:,} actions in {S:,} states", "Use fewer states or actions.")
     if mask is not None:
+        require(np.shape(mask) in ((S, S), (A, S, S)), f"mask must have shape {S, S} or {A, S, S}.")
         mask = (mask.toarray() if hasattr(mask, "toarray") else np.asarray(mask)) != 0
-        require(mask.shape in ((S, S), (A, S, S)), f"mask must have shape {S, S} or {A, S, S}.")
         mask = np.broadcast_to(mask, (A, S, S))
     random = np.random.RandomState(global_generator())
 

@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from tctl._limits import check_size
 from tctl._types import Floats, Offsets
 from tctl.errors import TctlWarning
 from tctl.mdptoolbox._arguments import count, global_generator, per_state, positive, require
@@ -138,6 +139,7 @@ class FiniteHorizon(MDP):
         self.N = count("N", N)
         super().__init__(transitions, reward, discount, None, None, skip_check)
         del self.iter
+        check_size(self.S * (self.N + 1), f"The values of {self.N:,} stages", "Use a shorter horizon.")
         self.V = np.zeros((self.S, self.N + 1))
         self.policy = np.zeros((self.S, self.N), np.int64)
         if h is not None:

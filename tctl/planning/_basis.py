@@ -11,22 +11,12 @@ import numpy as np
 
 from tctl._parallel import run
 from tctl._types import Flags, Floats, Offsets
-from tctl.errors import InputError
 
 # A feature depends on the others if they explain all but this share of its sum of squares.
 RANK_TOLERANCE = 1e-12
 ROUNDING_NOISE = 1e-11
-MAX_UNKNOWNS = 16_000
 # Multiply-adds that take about a millisecond, below which a thread does not pay.
 THREAD_WORK = 30_000_000
-
-
-def check_size(n_entries: int, what: str) -> None:
-    if n_entries > MAX_UNKNOWNS**2:
-        raise InputError(
-            f"{what} would take {8e-9 * n_entries:,.1f} GB, and the limit is {8e-9 * MAX_UNKNOWNS**2:.1f} GB "
-            f"({MAX_UNKNOWNS:,}² numbers). Use fewer features or actions."
-        )
 
 
 class Basis:

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tctl._arrays import finite_floats, flags, integers, real_array, require
+from tctl._limits import check_size
 from tctl._parallel import thread_count
 from tctl._types import Codes, Flags, Offsets
 from tctl.errors import InputError, finite_number, whole_number
-from tctl.planning._basis import check_size
 from tctl.planning._features import feature_matrix, finite_dense, finite_sparse, is_mostly_zero
 from tctl.planning._fixed_point import FixedPoint
 from tctl.planning._samples import DenseSamples, SparseSamples

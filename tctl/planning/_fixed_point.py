@@ -7,9 +7,9 @@ factorised, and one pass over the samples gives the rest. Large systems first tr
 
 import numpy as np
 
+from tctl._limits import MAX_UNKNOWNS, check_size
 from tctl._types import Codes, Floats
 from tctl.errors import InputError
-from tctl.planning._basis import MAX_UNKNOWNS, check_size
 from tctl.planning._samples import OVERFLOW, Samples
 
 # The system is singular if its inverse has a norm above the reciprocal of this.

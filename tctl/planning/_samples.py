@@ -11,10 +11,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from tctl._core import lstd as kernel
+from tctl._limits import check_size
 from tctl._parallel import pieces, run
 from tctl._types import Codes, Flags, Floats, Integers, Offsets
 from tctl.errors import InputError
-from tctl.planning._basis import THREAD_WORK, Basis, check_size
+from tctl.planning._basis import THREAD_WORK, Basis
 from tctl.planning._features import PIECE_ENTRIES
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ import numpy as np
 
 from tctl._core import counted, payoffs
 from tctl._labels import rank_rows, sum_by
+from tctl._limits import MAX_REPEATS
 from tctl._table import Result, Table
 from tctl._types import Action, Codes, Floats, Integers, Offsets, State
 from tctl.corpus import Corpus
@@ -185,7 +186,11 @@ class Mdp(Result):
         layout, first = counted.Layout(chain), np.searchsorted(edge, np.arange(chain.n_edges))
         affordable = max(_FEWEST_DRAWS, _CELLS_IN_ALL // len(edge))
         fit_normal = n_draws is None and affordable < _DRAWS
-        n_draws = min(_DRAWS, affordable) if n_draws is None else whole_number("n_draws", n_draws, least=2)
+        n_draws = (
+            min(_DRAWS, affordable)
+            if n_draws is None
+            else whole_number("n_draws", n_draws, least=2, most=MAX_REPEATS)
+        )
         at_once, found = max(1, _CELLS_AT_ONCE // len(edge)), []
         for done in range(0, n_draws, at_once):
             weights = rng.standard_gamma(count, (min(at_once, n_draws - done), len(count)))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tctl._limits import check_size
 from tctl._types import Floats
 from tctl.errors import InputError
 from tctl.planning.feature_q import feature_basis
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 # With an inexact basis LSPI can wander for long before it repeats a policy.
 _MOST_FEATURE_ROUNDS = 100
+_USE_COUNTS = 'Use learner="counts", which gives the same Q.'
 
 UNSETTLED = (
     "LSPI did not settle on the per-feature basis, as often happens on small logs. States never logged "
@@ -82,6 +84,7 @@ class EdgeBatch:
         done = np.arange(graph.n_edges) >= graph.n_inner
         next_state = np.concatenate([graph.successor, state[done]])
         after = np.concatenate([value[graph.successor], self.total_ending_value / self.edge_count[done]])
+        check_size(graph.n_edges * graph.n_actions // 8, "LSPI's flags by transition and action", _USE_COUNTS)
         logged = np.zeros((graph.n_states, graph.n_actions), np.bool_)
         logged[graph.pair_state, graph.pair_action] = True
         return lspi(

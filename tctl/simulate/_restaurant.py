@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tctl._core.restaurant import Belief, draw_turns, tabulate
+from tctl._limits import MAX_RESTAURANT_DIALOGUES
 from tctl._types import Floats, Integers
 from tctl.corpus import Corpus
 from tctl.errors import InputError, finite_number, whole_number
@@ -159,9 +160,10 @@ def restaurant(
 
     The thread count changes nothing, and a longer run with the same seed starts with a shorter one.
     """
-    n, seed = whole_number("n", n, least=1), whole_number("seed", seed, least=0)
-    if seed >= 1 << 64:
-        raise InputError(f"seed must be below 2**64, not {seed}.")
+    n, seed = (
+        whole_number("n", n, least=1, most=MAX_RESTAURANT_DIALOGUES),
+        whole_number("seed", seed, least=0),
+    )
     noise = finite_number("noise", noise, least=0)
     task, table = task_of(user), policy_table(policy, epsilon)
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tctl._labels import LabelRows, Labels, column_names
+from tctl._limits import MAX_NOISE_VALUES, MAX_TUTOR_DIALOGUES
 from tctl._recode import distinct_rows, link
 from tctl._types import Flags, Floats, Integers, State
 from tctl.corpus import Corpus
@@ -57,15 +58,18 @@ def tutor(
 
     A dialogue's score is a mark out of 100. Its group is its student, who has `pre` and `post` results.
     """
-    students = whole_number("students", students, least=1)
-    n = students * whole_number("dialogues", dialogues, least=1)
+    students = whole_number("students", students, least=1, most=MAX_TUTOR_DIALOGUES)
+    n = students * whole_number("dialogues", dialogues, least=1, most=MAX_TUTOR_DIALOGUES // students)
     real = _checked(real)
     effect = finite_number("effect", effect, least=0, most=1)
     if not isinstance(noise_features, Iterable):
         raise InputError(
             f"noise_features must list numbers of values, such as [2, 8], not {noise_features!r}."
         )
-    sizes = [whole_number("A noise feature's number of values", size, least=2) for size in noise_features]
+    sizes = [
+        whole_number("A noise feature's number of values", size, least=2, most=MAX_NOISE_VALUES)
+        for size in noise_features
+    ]
     # Not default_rng(seed), whose draws would repeat in the caller's own splits and shuffles.
     rng = np.random.Generator(np.random.SFC64(whole_number("seed", seed, least=0)))
 

@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from tctl._core.cuts import Cuts
+from tctl._limits import MAX_REPEATS, check_size
 from tctl._parallel import pieces
 from tctl._table import Result, Table
 from tctl._types import Codes, Floats, Offsets, Steps
@@ -83,7 +84,7 @@ def convergence(
     the same in every cut. The other arguments are those of `estimate_mdp`.
     """
     problem = Problem.of(corpus, state, states, outcome, gamma, min_count, clip_outliers)
-    n_orders = whole_number("n_orders", n_orders, least=1)
+    n_orders = whole_number("n_orders", n_orders, least=1, most=MAX_REPEATS)
     corpus = problem.corpus
     counts = Counts.learn(problem.states, corpus, tally(corpus, problem.gamma)[0])
     if max_cuts is None:
@@ -92,6 +93,8 @@ def convergence(
     work = corpus.n_decisions + len(study.sizes) * study.pooling.n_edges
     # The orders of an item are summed together, so the items are cut by the work alone.
     items = pieces(n_orders, n_orders * work // _WORK_PER_ITEM)
+    n_values = len(study.sizes) * counts.graph.n_states
+    check_size(2 * len(items) * n_values, "The states' values by cut", "Lower n_orders or max_cuts.")
     batches = engine.run_items(
         partial(study.run, items), len(items), title="Adding groups", executor=executor, n_threads=n_threads
     )

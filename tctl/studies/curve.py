@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from tctl._core.splits import Role
+from tctl._limits import MAX_REPEATS
 from tctl._table import Result, Table
 from tctl._types import Floats, Integers
 from tctl.corpus import Corpus, require_corpus
@@ -93,7 +94,10 @@ def learning_curve(
     """
     require_corpus(corpus)
     checked_sizes, named = _checked_sizes(sizes, len(corpus)), _named(models)
-    repeats, seed = whole_number("repeats", repeats, least=1), engine.checked_seed(seed)
+    repeats, seed = (
+        whole_number("repeats", repeats, least=1, most=MAX_REPEATS // len(checked_sizes)),
+        engine.checked_seed(seed),
+    )
     judge = Judge.of(list(named.values()), corpus)
     source = (
         DrawnSplits.of(corpus, checked_sizes, repeats, seed)
@@ -133,16 +137,18 @@ def _ratio(total: Floats, count: Integers) -> Floats:
 
 
 def _checked_sizes(sizes: Iterable[int], n_dialogues: int) -> Integers:
-    listed = (
-        [whole_number("Each size", size, least=1) for size in sizes] if isinstance(sizes, Iterable) else []
-    )
+    listed: list[int] = []
+    for size in sizes if isinstance(sizes, Iterable) else ():
+        listed.append(whole_number("Each size", size, least=1))
+        if size >= n_dialogues:
+            raise InputError(
+                f"A size of {size:,} leaves none of the {n_dialogues:,} dialogues to test on. "
+                "Use smaller sizes."
+            )
+        if len(listed) > MAX_REPEATS:
+            raise InputError(f"sizes lists over {MAX_REPEATS:,} sizes. List fewer.")
     if not listed:
         raise InputError(f"sizes must list numbers of training dialogues, such as [50, 100], not {sizes!r}.")
-    if max(listed) >= n_dialogues:
-        raise InputError(
-            f"A size of {max(listed):,} leaves none of the {n_dialogues:,} dialogues to test on. "
-            "Use smaller sizes."
-        )
     return np.array(listed, np.int64)
 
 

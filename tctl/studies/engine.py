@@ -23,9 +23,7 @@ _SECONDS_BEFORE_PROGRESS = 0.5
 
 
 def checked_seed(seed: int) -> int:
-    if whole_number("seed", seed, least=0) >= 1 << 64:
-        raise InputError(f"seed must be below 2**64, not {seed}.")
-    return int(seed)
+    return whole_number("seed", seed, least=0)
 
 
 def item_rng(seed: int, index: int) -> np.random.Generator:

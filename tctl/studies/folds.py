@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tctl._limits import MAX_REPEATS
 from tctl._types import Integers
 from tctl.corpus import Corpus
 from tctl.errors import whole_number
@@ -23,7 +24,7 @@ def groups_by_name(corpus: Corpus) -> Integers:
 
 def group_folds(corpus: Corpus, n_folds: int, seed: int) -> Integers:
     """Each dialogue's fold. Folds get about equally many scored dialogues, unless groups are few."""
-    n_folds = whole_number("n_folds", n_folds, least=2)
+    n_folds = whole_number("n_folds", n_folds, least=2, most=MAX_REPEATS)
     group = groups_by_name(corpus)
     scored = np.bincount(group, ~np.isnan(corpus.score))
     shuffled = np.random.default_rng(whole_number("seed", seed, least=0)).permutation(len(scored))
