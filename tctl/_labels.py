@@ -5,11 +5,11 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from tctl._cached import cached_property
 from tctl._core.interrupts import checkpoint
 from tctl._types import Case, Codes, Floats, Integers
 from tctl.errors import InputError

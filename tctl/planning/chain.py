@@ -1,11 +1,11 @@
 """Following a policy that may choose at random, in the MDP that a graph's edge counts imply."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from tctl._cached import cached_property
 from tctl._core import counted, payoffs
 from tctl._labels import sum_by
 from tctl._types import Floats

@@ -1,11 +1,11 @@
 """A Q function that adds up one weight per state feature, so that it has a value in states never logged."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tctl._cached import cached_property
 from tctl._types import Floats, Integers, State
 from tctl.planning.graph import Graph
 from tctl.states.catalogue import Catalogue

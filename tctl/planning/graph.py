@@ -1,12 +1,12 @@
 """Which transitions a log holds, in a model's codes. Its size follows the transitions seen."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from tctl import _archive
+from tctl._cached import cached_property
 from tctl._core import counted, tally
 from tctl._labels import rank_rows, sum_by
 from tctl._types import Codes, Floats, Integers, Offsets

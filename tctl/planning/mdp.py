@@ -7,11 +7,11 @@ decision earns γ·score and a dialogue of T decisions is worth γ^T·score. Log
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
+from tctl._cached import cached_property
 from tctl._core import counted, payoffs
 from tctl._labels import rank_rows, sum_by
 from tctl._limits import MAX_REPEATS

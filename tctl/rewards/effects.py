@@ -7,13 +7,13 @@ An effect is one such table. It turns a transition into a key, in the same way f
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tctl import _archive
+from tctl._cached import cached_property
 from tctl._labels import rank_rows, sum_by
 from tctl._types import Floats, Offsets
 from tctl.corpus import Corpus

@@ -8,13 +8,13 @@ and cancel in the sum, so a dialogue's return is Σ γ^t·own + γ^T·Φ(final s
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tctl import _parallel
+from tctl._cached import cached_property
 from tctl._core import steps
 from tctl._types import Floats, State
 from tctl.corpus import Corpus

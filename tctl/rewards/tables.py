@@ -1,12 +1,12 @@
 """What a tabular fit learns, as arrays by code, and their form in a model file."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from tctl import _archive
+from tctl._cached import cached_property
 from tctl._types import Flags, Floats, Offsets
 from tctl.errors import finite_number
 from tctl.planning.chain import Chain

@@ -3,12 +3,12 @@
 R_f(s, a, s') = R_RS(s, s') + Q̇(s, a) − Q_RS(s, a), where Q̇ is learnt with task completion in view.
 """
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tctl import _archive
+from tctl._cached import cached_property
 from tctl._table import Table
 from tctl._types import State
 from tctl.corpus import Corpus

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from tctl._cached import cached_property
 from tctl._core.restaurant import Belief, draw_turns, tabulate
 from tctl._limits import MAX_RESTAURANT_DIALOGUES
 from tctl._types import Floats, Integers

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from tctl import _archive
+from tctl._cached import cached_property
 from tctl._labels import LabelRows, rank_rows
 from tctl._types import Codes, Floats, Integers, State
 from tctl.errors import InputError

@@ -4,13 +4,13 @@ import math
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise
 from typing import Self
 
 import numpy as np
 
 from tctl import _archive
+from tctl._cached import cached_property
 from tctl._labels import MISSING_WORDS, Labels, label_key, spelling
 from tctl._types import Case, Codes, Floats, Integers
 from tctl.errors import InputError, one_of

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from tctl import _archive
+from tctl._cached import cached_property
 from tctl._labels import LabelRows, label_key, sum_by
 from tctl._types import Action, Codes, Floats, Integers, State
 from tctl.corpus import Corpus

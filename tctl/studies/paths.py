@@ -1,11 +1,11 @@
 """A log's scored dialogues as paths through a graph, with their groups and folds."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from tctl._cached import cached_property
 from tctl._types import Codes, Floats, Integers
 from tctl.corpus import Corpus
 from tctl.planning.chain import Chain
