@@ -78,7 +78,9 @@ STUDIES = {
     "learning_curve of any model": lambda log, **how: tctl.learning_curve(
         log, [len(log) // 2], models=[tctl.AdditiveReward()], **how
     ),
-    "convergence": lambda log, **how: tctl.convergence(log, min_count=1, max_cuts=100, warn=False, **how),
+    "advise": lambda log, **how: tctl.advise(log, **how),
+    "evaluate": lambda log, **how: tctl.evaluate(lambda state: None, log, **how),
+    "convergence": lambda log, **how: tctl.convergence(log, min_count=1, max_cuts=20, warn=False, **how),
     "rank_features": lambda log, **how: tctl.rank_features(
         log, state=log.features[-2:-1], candidates=log.features[-1:], min_count=1, warn=False, **how
     ),

@@ -170,11 +170,11 @@ def use(model, corpus):
     row = tctl.log_table(corpus.take([0]))[0]
     states = [row, dict.fromkeys(row, "9")]
     parts = [getattr(model, name, None) for name in ("shaping", "aware", "greedy_policy")]
-    policy = attempt(getattr, model, "policy", None)
+    policy = attempt(lambda: model.policy)
     for part in [model, policy, *parts]:
         ask_everything(part, corpus, states)
     attempt(model.rewards, corpus, anchor=True)
-    if policy is not None and hasattr(tctl, "evaluate"):
+    if policy is not None:
         attempt(tctl.evaluate, policy, corpus)
     assert model.read_options.keys() >= {"state"}
     pickle.dumps(model)

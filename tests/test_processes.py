@@ -98,7 +98,7 @@ sys.exit(tctl.cli.main(sys.argv[1:]))"""
 
 def answers_of(model):
     rows = list(tctl.log_table(CALLS.take(np.arange(20))))
-    policies = [model.greedy_policy]
+    policies = [model.greedy_policy, model.policy]
     return (
         model.predict(CALLS).tolist(),
         model.rewards(CALLS, anchor=True).tolist(),
@@ -147,6 +147,7 @@ def jobs_on(folder):
         lambda: repr(tctl.compare(CALLS, n_folds=2, **two)),
         lambda: repr(tctl.learning_curve(CALLS, [100], repeats=8, **two)),
         lambda: repr(tctl.rank_features(CALLS, state=state[:1], candidates=state[1:], n_draws=9, **two)),
+        lambda: repr(tctl.advise(CALLS, **two)),
         lambda: tctl.lspi(*batch, warn=False, **two).weights.tolist(),
         lambda: tctl.solve(*grid, 0.99, **two).values.tolist(),
     ]
