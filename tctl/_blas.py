@@ -16,12 +16,24 @@ def _libraries() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-# A forked child must not wait for a lock that one of its parent's threads held.
-_locks: "dict[int, threading.RLock]" = {}
+_turn = threading.RLock()
+
+
+def _renew_turn() -> None:
+    global _turn
+    _turn = threading.RLock()
+
+
+# A fork waits its turn too: the child would hang on any lock that another thread held inside OpenBLAS.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: _turn.acquire(), after_in_parent=lambda: _turn.release(), after_in_child=_renew_turn
+    )
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Callers take turns: the limit belongs to the process, and only the thread that set it can lift it."""
-    with _locks.setdefault(os.getpid(), threading.RLock()), _libraries().limit(limits=1):
+    libraries = _libraries()
+    with _turn, libraries.limit(limits=1):
         yield
