@@ -29,6 +29,19 @@ def real_array(name: str, value: ArrayLike, shape: Shape) -> NDArray[Any]:
     return array
 
 
+def sound_sparse(name: str, matrix: Any) -> Any:
+    """A checked copy. SciPy's own loops trust a sparse matrix's indices, and crash on wrong ones."""
+    try:
+        matrix = matrix.copy()  # This checks the formats that have no check_format.
+        if hasattr(matrix, "indptr"):
+            matrix.check_format(full_check=True)
+            if (np.diff(matrix.indptr) < 0).any():
+                raise ValueError("indptr must not decrease")
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(f"{name} is a damaged sparse matrix ({error}). Build it again.") from None
+    return matrix
+
+
 def check_shape(name: str, found: tuple[int, ...], shape: Shape) -> None:
     if len(found) != len(shape) or any(
         size != wanted and not isinstance(wanted, str) for size, wanted in zip(found, shape, strict=True)

@@ -97,6 +97,10 @@ class Corpus:
                 return "a transition names a state or action that does not exist"
         if self.outcome.max() >= len(self.outcomes) or len(self.outcomes) > MAX_OUTCOMES + 1:
             return "an outcome has no label"
+        if self.group is not None:
+            group, n_groups = np.asarray(self.group), np.inf if self.groups is None else len(self.groups)
+            if group.dtype.kind not in "iu" or group.ndim != 1 or group.min() < 0 or group.max() >= n_groups:
+                return "a dialogue's group does not exist"
         return "a score is infinite" if np.isinf(self.score).any() else None
 
     def __getstate__(self) -> dict[str, Any]:

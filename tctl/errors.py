@@ -26,12 +26,19 @@ def whole_number(name: str, value: object, *, least: int, most: int = 2**64 - 1)
 
 
 def finite_number(name: str, value: object, *, least: float = -math.inf, most: float = math.inf) -> float:
-    if isinstance(value, bool) or not isinstance(value, (float, Real)) or not math.isfinite(value):
+    if isinstance(value, bool) or not isinstance(value, (float, Real)) or not _is_finite(value):
         raise InputError(f"{name} must be a finite number, not {value!r}.")
     if not least <= float(value) <= most:
         allowed = f"at least {least:g}" if most == math.inf else f"between {least:g} and {most:g}"
         raise InputError(f"{name} must be {allowed}, not {value!r}.")
     return float(value)
+
+
+def _is_finite(value: float | Real) -> bool:
+    try:
+        return math.isfinite(value)
+    except OverflowError:
+        return False
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 import numpy as np
 import scipy.sparse
 
+from tctl._arrays import sound_sparse
 from tctl._core.stacking import interleave, row_dots
 from tctl._types import Codes, Floats, Offsets
 from tctl.mdptoolbox import _matrices
@@ -54,7 +55,7 @@ class Model:
         shape = self.n_states, self.n_actions
         if R.shape not in (shape, shape[:1]):
             self._wrong_reward_shape(f"shape {R.shape}")
-        R = R.toarray() if is_sparse(R) else R
+        R = _dense(R)
         if R.ndim == 1:
             R = R.repeat(self.n_actions).reshape(shape)
         return np.array(R, np.float64, order="C")
@@ -64,7 +65,7 @@ class Model:
             self._wrong_reward_shape(f"{len(R)} matrices of shapes {sorted({matrix.shape for matrix in R})}")
         indptr, indices, data = self.rows
         if indptr is None or indices is None:
-            stack = [each.toarray() if is_sparse(each) else each for each in R] if isinstance(R, list) else R
+            stack = list(map(_dense, R)) if isinstance(R, list) else R
             paid = as_floats(stack)
             self.entry_rewards = paid.ravel()
             with np.errstate(all="ignore"):
@@ -117,6 +118,10 @@ class Model:
             return float(least.reshape(-1, self.n_states).min(axis=0).sum())
         always = np.flatnonzero(np.bincount(self.rows.indices) >= self.rewards.size)
         return float(self.by_state()[:, always].toarray().min(axis=0).sum()) if len(always) else 0.0
+
+
+def _dense(R: Any) -> Any:
+    return sound_sparse("R", R).toarray() if is_sparse(R) else R
 
 
 def _csr_rows(matrix: Any) -> Rows:

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from tctl._arrays import sound_sparse
 from tctl._limits import check_size
 from tctl.mdptoolbox._arguments import count, global_generator, positive, require
 
@@ -47,7 +48,7 @@ def rand(S: int, A: int, is_sparse: bool = False, mask: Any = None) -> tuple[Any
     check_size(n_entries, f"{A:,} actions in {S:,} states", "Use fewer states or actions.")
     if mask is not None:
         require(np.shape(mask) in ((S, S), (A, S, S)), f"mask must have shape {S, S} or {A, S, S}.")
-        mask = (mask.toarray() if hasattr(mask, "toarray") else np.asarray(mask)) != 0
+        mask = (sound_sparse("mask", mask).toarray() if hasattr(mask, "toarray") else np.asarray(mask)) != 0
         mask = np.broadcast_to(mask, (A, S, S))
     random = np.random.RandomState(global_generator())
 

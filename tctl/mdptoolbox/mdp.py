@@ -344,6 +344,7 @@ class ValueIteration(MDP):
         if high - low <= self.thresh:
             return 1
         rate = self.discount * (1 - self._model.common_mass())
+        require(math.isfinite(high - low), "The values overflow. Scale down the rewards or initial_value.")
         if rate < 1e-12:
             return 2  # all rows are alike, so the second backup's span is 0
         return math.ceil((math.log(self.thresh or 5e-324) - math.log(high - low)) / math.log(rate))

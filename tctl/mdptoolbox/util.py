@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tctl._arrays import sound_sparse
 from tctl.mdptoolbox import _matrices
 from tctl.mdptoolbox._matrices import array_or_sparse
 from tctl.mdptoolbox._model import Model
@@ -18,24 +19,24 @@ def check(P: Any, R: Any) -> None:
 
 def checkSquareStochastic(matrix: Any) -> None:
     """Raise an `error.Error` unless the matrix is square and each row is a probability distribution."""
-    matrix = array_or_sparse("matrix", matrix)
+    matrix = _checked(matrix)
     _matrices.require_square("the matrix", matrix)
     _matrices.require_stochastic("the matrix", matrix)
     _matrices.require_non_negative("the matrix", matrix)
 
 
 def isSquare(matrix: Any) -> bool:
-    shape = array_or_sparse("matrix", matrix).shape
+    shape = _checked(matrix).shape
     return len(shape) == 2 and bool(shape[0] == shape[1])
 
 
 def isStochastic(matrix: Any) -> bool:
     """Whether every row sums to 1, within the tolerance of `tctl.solve`."""
-    return not _matrices.wrong_sums(array_or_sparse("matrix", matrix)).any()
+    return not _matrices.wrong_sums(_checked(matrix)).any()
 
 
 def isNonNegative(matrix: Any) -> bool:
-    matrix = array_or_sparse("matrix", matrix)
+    matrix = _checked(matrix)
     entries = matrix.tocsr().data if _matrices.is_sparse(matrix) else matrix
     return bool((entries >= 0).all())
 
@@ -43,3 +44,9 @@ def isNonNegative(matrix: Any) -> bool:
 def getSpan(W: Any) -> Any:
     """The greatest entry minus the least."""
     return np.max(W) - np.min(W)
+
+
+def _checked(matrix: Any) -> Any:
+    return (
+        sound_sparse("matrix", matrix) if _matrices.is_sparse(matrix) else array_or_sparse("matrix", matrix)
+    )

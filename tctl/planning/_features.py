@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tctl._arrays import FINITE_REMEDY, Shape, check_shape, packed, real_array, require_finite
+from tctl._arrays import FINITE_REMEDY, Shape, check_shape, packed, real_array, require_finite, sound_sparse
 from tctl._core import lstd as kernel
 from tctl._parallel import pieces, run
 from tctl._types import Flags
@@ -27,11 +27,7 @@ def feature_matrix(name: str, value: Any, shape: Shape) -> Features:
     from scipy.sparse import csr_array
 
     check_shape(name, value.shape, shape)
-    try:
-        matrix = csr_array(value, copy=True)
-        matrix.check_format()
-    except ValueError as error:
-        raise InputError(f"{name} is a damaged sparse matrix ({error}). Build it again.") from None
+    matrix = csr_array(sound_sparse(name, value))
     matrix.data = packed(real_array(name, matrix.data, ("entries",)), np.float64)
     return matrix
 

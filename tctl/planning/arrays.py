@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, NoReturn, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tctl._arrays import sound_sparse
 from tctl._core.planner import DENSE_LANES, Planner
 from tctl._core.stacking import compress
 from tctl._parallel import pieces, run
@@ -171,17 +172,8 @@ def dense_rows(parts: Floats) -> Rows:
 
 
 def sparse_rows(P: Any) -> Rows:
-    try:
-        if P.format in ("csc", "bsr", "coo", "dia"):
-            # SciPy's conversions trust the indices. Making a copy checks most of them.
-            P = P.copy()
-            if hasattr(P, "indptr"):
-                P.check_format(full_check=True)
-                if (np.diff(P.indptr) < 0).any():
-                    raise ValueError("indptr must not decrease")
-        P = P.tocsr()
-    except (TypeError, ValueError, IndexError) as error:
-        raise InputError(f"P is a damaged sparse matrix ({error}). Build it again.") from None
+    # The kernels check a CSR matrix as they read it, which saves the copy.
+    P = (sound_sparse("P", P) if P.format in ("csc", "bsr", "coo", "dia") else P).tocsr()
     indptr, indices, data = np.asarray(P.indptr), np.asarray(P.indices), real_array("P", P.data)
     if not (
         indptr.dtype.kind in "iu"

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from tctl._arrays import real_array, require
 from tctl._types import Action, Floats, Integers, State
 from tctl.corpus import Corpus, require_corpus
-from tctl.errors import InputError, one_of
+from tctl.errors import InputError, finite_number, one_of
 from tctl.rewards.tally import outlier_notes, survey_scores
 from tctl.studies.folds import groups_by_name
 
@@ -23,6 +23,7 @@ _LARGEST = 1e100
 def learning_gain(corpus: Corpus, *, full_marks: float = 1.0) -> Floats:
     """Each dialogue's (post − pre) / (full_marks − pre). NaN where a result is missing or pre is full."""
     require_corpus(corpus)
+    full_marks = finite_number("full_marks", full_marks)
     if corpus.pre is None or corpus.post is None:
         raise InputError(
             "Learning gain needs each student's test results. Add the columns 'pre' and 'post', or name them "

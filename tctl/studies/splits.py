@@ -53,7 +53,7 @@ class GivenSplits:
     def of(cls, corpus: Corpus, sizes: Integers, splits: Iterable[Any]) -> Self:
         if isinstance(splits, np.ndarray) and splits.ndim == 3 and len(splits) == len(sizes):
             splits = splits.reshape(-1, splits.shape[2]) if splits.size else ()
-        listed = list(splits) if isinstance(splits, Iterable) else []
+        listed = list(splits) if isinstance(splits, Iterable) and not hasattr(splits, "tocsr") else []
         if not listed or len(listed) % len(sizes):
             raise InputError(
                 f"splits= must list equally many splits for each of the {len(sizes)} sizes, those of the "
