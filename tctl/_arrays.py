@@ -35,7 +35,7 @@ def sound_sparse(name: str, matrix: Any) -> Any:
         matrix = matrix.copy()  # This checks the formats that have no check_format.
         if hasattr(matrix, "indptr"):
             matrix.check_format(full_check=True)
-            if (np.diff(matrix.indptr) < 0).any():
+            if (matrix.indptr[1:] < matrix.indptr[:-1]).any():
                 raise ValueError("indptr must not decrease")
     except (TypeError, ValueError, IndexError) as error:
         raise InputError(f"{name} is a damaged sparse matrix ({error}). Build it again.") from None
