@@ -29,6 +29,7 @@ cpdef enum Belief:
     CONFIRMED_WRONG
 
 
+# Cast these to int in Turn(...) and range(...), or Cython writes a conversion to Python that nothing calls.
 cpdef enum UserAct:
     NO_TURN  # the system ended the dialogue
     HANG_UP
@@ -242,11 +243,11 @@ cdef inline void offer(sink_t* sink, Slots slots, Prompt prompt, Turn turn, doub
 cdef void offer_turns(sink_t* sink, Coins coins, Slots slots, Prompt prompt) noexcept nogil:
     """Offer every way in which a turn can go without ending the dialogue."""
     cdef int act, given, confused, flipped
-    cdef Turn turn = Turn(SILENCE, 0, 0, 0, 0)
+    cdef Turn turn = Turn(<int>SILENCE, 0, 0, 0, 0)
     cdef double chance
     coins.tossed = NULL  # Lets the compiler drop the counting.
     offer(sink, slots, prompt, turn, act_chance(&coins, &slots, prompt, turn))
-    for act in range(RESPOND, DENY + 1):
+    for act in range(<int>RESPOND, DENY + 1):
         for given in range(ALL_SLOTS + 1):
             turn = Turn(act, given, True, 0, 0)
             chance = act_chance(&coins, &slots, prompt, turn)
@@ -261,7 +262,7 @@ cdef void offer_turns(sink_t* sink, Coins coins, Slots slots, Prompt prompt) noe
 
 
 cdef inline Turn last_turn(int act) noexcept nogil:
-    return Turn(NO_TURN if act == CLOSE else HANG_UP, 0, 0, 0, 0)
+    return Turn(<int>(NO_TURN if act == CLOSE else HANG_UP), 0, 0, 0, 0)
 
 
 cdef void add_row(Table* table, Coins* coins, Slots slots, int act, int slot) noexcept nogil:
