@@ -67,10 +67,11 @@ def fit(dialogues, gamma, min_count, thin=0):
     )
 
 
-def policy_ecr(dialogues, name, act, gamma, parent=lambda state: state):
+def policy_ecr(dialogues, name, act, gamma, parent=lambda state: state, thin=0):
     """The value of act(state) in the dialogues' model.
 
     Where they never did that, it borrows from the states with the same parent, or else does as they did.
+    An action taken `thin` times or fewer gets one more visit, in which it does as they did.
     """
     states, actions, counts, rewards = count(dialogues, name, gamma)
     chain, reward = np.zeros((len(states), len(states))), np.zeros(len(states))
@@ -79,8 +80,10 @@ def policy_ecr(dialogues, name, act, gamma, parent=lambda state: state):
         siblings = [j for j, other in enumerate(states) if parent(other) == parent(state)]
         choices = [(chosen, [i]), (chosen, siblings), (range(len(actions)), [i])]
         rows = next(np.ix_(*choice) for choice in choices if choice[0] and counts[np.ix_(*choice)].any())
-        chain[i] = counts[rows].sum(axis=(0, 1))[:-1] / counts[rows].sum()
-        reward[i] = rewards.T[rows].sum() / counts[rows].sum()
+        extra = (counts[rows].sum() <= thin) / counts[:, i].sum()
+        row = counts[rows].sum(axis=(0, 1)) + extra * counts[:, i].sum(axis=0)
+        chain[i] = row[:-1] / row.sum()
+        reward[i] = (rewards.T[rows].sum() + extra * rewards[i].sum()) / row.sum()
     values = np.linalg.solve(np.eye(len(states)) - gamma * chain, reward)
     return np.mean([values[states.index(name(path[0]))] for path, _, _ in dialogues])
 

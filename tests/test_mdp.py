@@ -121,7 +121,7 @@ def test_convergence_equals_a_fit_per_cut(min_count):
             added = np.isin(corpus.group, item_rng(4, order).permutation(8)[: cut + 1])
             train, rest = ([dialogues[i] for i in np.flatnonzero(mask)] for mask in (added, ~added))
             value, action = naive_mdp.fit(train, 0.9, min_count)
-            held_out = naive_mdp.policy_ecr(rest, tuple, action, 0.9) if rest else np.nan
+            held_out = naive_mdp.policy_ecr(rest, tuple, action, 0.9, thin=5) if rest else np.nan
             ecr = np.mean([value(path[0]) for path, _, _ in train])
             found.append([ecr, held_out, sum(action(s) != final(s) for s in states), *map(value, states)])
         ours = [study.ecr[cut], study.held_out_ecr[cut], study.diffs[cut], *study.values[cut]]
@@ -137,3 +137,24 @@ def test_the_last_cut_is_the_whole_corpus(log, min_count):
     assert list(study.states) == mdp.states
     assert study.values[-1] == pytest.approx(mdp.table()["value"], abs=1e-7)
     assert study.diffs[-1] == 0
+
+
+def test_rare_actions_do_not_drag_the_held_out_ecr_down():
+    """Every action ends half of the dialogues, so every policy has the same value."""
+    found = []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        dialogue = np.arange(600).repeat(rng.geometric(0.5, 600))
+        n = len(dialogue)
+        columns = {
+            "dialogue": dialogue,
+            "group": dialogue % 60,
+            "noise": rng.integers(2, size=n),
+            "action": np.where(rng.random(n) < 0.01, rng.integers(1, 4, n), 0),
+            "score": rng.integers(3, 6, 600)[dialogue],
+        }
+        corpus = tctl.read(columns, state=["noise"])
+        by_cut = tctl.convergence(corpus, state=[], max_cuts=6).held_out_ecr[:-1]
+        ranking = tctl.rank_features(corpus, state=[], candidates=["noise"], n_draws=2)
+        found.append([*by_cut, ranking.baseline.held_out_ecr, ranking[0].held_out_ecr])
+    assert np.mean(found, axis=0) == pytest.approx(0.5 * 0.9 * 4 / (1 - 0.5 * 0.9), abs=0.2)

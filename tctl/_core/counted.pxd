@@ -49,6 +49,11 @@ cdef bint count_mdp(
 ) noexcept nogil
 cdef void release(Counted* counted) noexcept nogil
 
+# Policy iteration from `policy`, for an expected reward per pair, and then `choose_policy`.
+cdef Status optimise(
+    const Counted* counted, const double* reward, i64* policy, double* values, double* q
+) noexcept nogil
+
 # The best pair of each state by `q`, or -1. Ties go to the pair that ends the dialogue soonest, then to the
 # one logged most, then to the first.
 cdef Status choose_policy(const Counted* counted, const double* q, i64* policy) noexcept nogil

@@ -116,6 +116,15 @@ cdef Status choose_policy(const Counted* counted, const double* q, i64* policy) 
     return status
 
 
+cdef Status optimise(
+    const Counted* counted, const double* reward, i64* policy, double* values, double* q
+) noexcept nogil:
+    cdef i64 n_iter
+    cdef Mdp mdp = with_reward(counted, reward)
+    cdef Status status = iterate_policy(&mdp, 0, 100 + counted.edges.n_pairs, policy, values, q, &n_iter)
+    return choose_policy(counted, q, policy) if status == CONVERGED else status
+
+
 def greedy(Layout layout, const double[::1] count, double gamma, const double[::1] q):
     """Each state's best pair by `q`, with the ties broken."""
     policy = np.empty(layout.edges.n_states, np.int64)
@@ -133,7 +142,7 @@ def greedy(Layout layout, const double[::1] count, double gamma, const double[::
 
 def plan(Layout layout, const double[::1] count, double gamma, const double[::1] reward):
     """The optimal values, Q and policy for an expected reward per pair. With γ = 1 every loop must cost."""
-    cdef i64 state, n_iter, trapped, n_states = layout.edges.n_states
+    cdef i64 state, trapped, n_states = layout.edges.n_states
     values, q, policies = np.empty(n_states), np.empty(reward.shape[0]), np.full((2, n_states), -1, np.int64)
     cdef double[::1] value_view = values, q_view = q
     cdef i64[::1] policy = policies[0], resting = policies[1]
@@ -147,11 +156,7 @@ def plan(Layout layout, const double[::1] count, double gamma, const double[::1]
         if status == CONVERGED:
             for state in range(n_states):
                 policy[state] = max(policy[state], resting[state])
-            status = iterate_policy(
-                &mdp, 0, 100 + reward.shape[0], &policy[0], &value_view[0], &q_view[0], &n_iter
-            )
-        if status == CONVERGED:
-            status = choose_policy(&counted, &q_view[0], &policy[0])
+            status = optimise(&counted, &reward[0], &policy[0], &value_view[0], &q_view[0])
         release(&counted)
     if status == ABORTED:
         raise_abort()

@@ -140,7 +140,7 @@ cdef class Cuts:
             for pair in range(plain.first_pair[state], plain.first_pair[state + 1]):
                 if self.plain_action[pair] == action[state]:
                     policy[state] = pair
-        return follow_on(plain, rest, self.gamma, policy, plain.n_states, 1, values)
+        return follow_on(plain, rest, self.gamma, policy, plain.n_states, 1, True, values)
 
 
 cdef double weighted_mean(const double* values, const double* weights, i64 n) noexcept nogil:

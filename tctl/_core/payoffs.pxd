@@ -31,8 +31,11 @@ cdef Status plan_on(
 
 # The value of a policy in the first `n` states of that MDP, which lead only to each other. Each has `width`
 # entries of `policy`, and takes the first pair among them that has visits. With none, it acts as the log did.
+# With `temper`, a pair with few visits gets one more, of the logged behaviour. Otherwise a lone visit that
+# stayed in its state would make a dialogue that never ends, and is worth nothing.
 cdef Status follow_on(
-    const Edges* edges, const Sums* sums, double gamma, const i64* policy, i64 n, i64 width, double* values
+    const Edges* edges, const Sums* sums, double gamma, const i64* policy, i64 n, i64 width, bint temper,
+    double* values,
 ) noexcept nogil
 
 cdef int require_solved(Status status) except -1

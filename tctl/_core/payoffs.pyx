@@ -3,12 +3,16 @@
 from libc.math cimport INFINITY
 from libc.stdlib cimport calloc, free, malloc
 
-from .bellman cimport ABORTED, CONVERGED, Mdp, iterate_policy
-from .counted cimport Counted, Layout, choose_policy, count_mdp, release, with_reward
+from .bellman cimport ABORTED, CONVERGED, Mdp
+from .counted cimport Counted, Layout, count_mdp, optimise, release
 from .interrupts cimport interrupted, raise_abort, should_stop
 from .policy_values cimport evaluate_policy
 
 import numpy as np
+
+
+# Up to this many visits, a row is tempered.
+cdef double THIN = 5
 
 
 # What a policy does in one state: a range of inner edges, and the sums over them and their pairs' endings.
@@ -16,15 +20,16 @@ cdef struct Row:
     i64 first
     i64 end
     Sums taken
+    # The weight of each of the state's logged visits, which `taken` includes. 0 unless tempered.
+    double borrowed
 
 
 cdef Status plan_on(
     const Edges* edges, const Sums* sums, double gamma, i64* policy, double* values, double* q
 ) noexcept nogil:
     cdef Counted counted
-    cdef Mdp mdp
     cdef Status status = ABORTED
-    cdef i64 pair, edge, n_iter
+    cdef i64 pair, edge
     cdef double total
     cdef double* reward = <double*>calloc(edges.n_pairs, sizeof(double))
     if count_mdp(edges, &sums.count, 2, gamma, &counted) and reward != NULL:
@@ -35,10 +40,7 @@ cdef Status plan_on(
             for edge in range(edges.first_successor[pair], edges.first_successor[pair + 1]):
                 total += sums[edge].total
             reward[pair] = total / counted.pair_count[pair] if counted.pair_count[pair] > 0 else -INFINITY
-        mdp = with_reward(&counted, reward)
-        status = iterate_policy(&mdp, 0, 100 + edges.n_pairs, policy, values, q, &n_iter)
-        if status == CONVERGED:
-            status = choose_policy(&counted, q, policy)
+        status = optimise(&counted, reward, policy, values, q)
     release(&counted)
     free(reward)
     return status
@@ -53,9 +55,11 @@ cdef inline Sums inner_sums(const Sums* sums, i64 first, i64 end, Sums found) no
 
 
 cdef Status follow_on(
-    const Edges* edges, const Sums* sums, double gamma, const i64* policy, i64 n, i64 width, double* values
+    const Edges* edges, const Sums* sums, double gamma, const i64* policy, i64 n, i64 width, bint temper,
+    double* values,
 ) noexcept nogil:
     cdef i64 state, choice, pair, edge, n_entries = 0
+    cdef Row logged
     cdef Sums* ending = <Sums*>calloc(edges.n_pairs * sizeof(Sums) + n * sizeof(Row), 1)
     if ending == NULL:
         return ABORTED
@@ -71,6 +75,13 @@ cdef Status follow_on(
                 rows[state] = row_of(edges, sums, ending, pair, pair + 1)
         if not rows[state].taken.count > 0:
             rows[state] = row_of(edges, sums, ending, edges.first_pair[state], edges.first_pair[state + 1])
+        elif temper and rows[state].taken.count <= THIN:
+            logged = row_of(edges, sums, ending, edges.first_pair[state], edges.first_pair[state + 1])
+            if logged.taken.count > 0:
+                rows[state].borrowed = 1 / logged.taken.count
+                rows[state].taken.count += 1
+                rows[state].taken.total += logged.taken.total / logged.taken.count
+                n_entries += logged.end - logged.first
         n_entries += rows[state].end - rows[state].first
     cdef Status status = evaluate_rows(edges, sums, gamma, rows, n, n_entries, values)
     free(ending)
@@ -82,6 +93,7 @@ cdef inline Row row_of(
 ) noexcept nogil:
     """Some neighbouring pairs, mixed as often as the log took them."""
     cdef Row row
+    row.borrowed = 0
     row.first, row.end = edges.first_successor[first_pair], edges.first_successor[end_pair]
     row.taken = inner_sums(sums, row.first, row.end, inner_sums(ending, first_pair, end_pair, Sums(0, 0)))
     return row
@@ -107,6 +119,14 @@ cdef Status evaluate_rows(
         for edge in range(rows[state].first, rows[state].end):
             successor[filled], probability[filled] = edges.successor[edge], sums[edge].count * share
             filled += sums[edge].count > 0
+        if rows[state].borrowed > 0:
+            share *= rows[state].borrowed
+            for edge in range(
+                edges.first_successor[edges.first_pair[state]],
+                edges.first_successor[edges.first_pair[state + 1]],
+            ):
+                successor[filled], probability[filled] = edges.successor[edge], sums[edge].count * share
+                filled += sums[edge].count > 0
         own_pair[state + 1], first_successor[state + 1], values[state] = state + 1, filled, 0
     cdef Mdp chain = Mdp(n, own_pair, first_successor, successor, probability, reward, gamma)
     cdef Status status = evaluate_policy(&chain, own_pair, 0, values)
@@ -156,7 +176,9 @@ def plan(Layout layout, const double[:, ::1] sums, double gamma):
     return found
 
 
-def follow(Layout layout, const double[:, :, ::1] sums, double gamma, const i64[:, ::1] policy):
+def follow(
+    Layout layout, const double[:, :, ::1] sums, double gamma, const i64[:, ::1] policy, bint temper=False
+):
     """The values of `follow_on` in each of several models. `policy` has a row of choices per state."""
     cdef i64 n = policy.shape[0], width = policy.shape[1]
     found = np.empty((sums.shape[0], n))
@@ -169,7 +191,8 @@ def follow(Layout layout, const double[:, :, ::1] sums, double gamma, const i64[
                 status = ABORTED
             if status == CONVERGED:
                 status = follow_on(
-                    &layout.edges, <Sums*>&sums[i, 0, 0], gamma, &policy[0, 0], n, width, &values[i, 0]
+                    &layout.edges, <Sums*>&sums[i, 0, 0], gamma, &policy[0, 0], n, width, temper,
+                    &values[i, 0],
                 )
     require_solved(status)
     return found

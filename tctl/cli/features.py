@@ -9,7 +9,7 @@ from tctl.cli import options, output, reporting
 from tctl.errors import InputError
 from tctl.studies.convergence import Convergence, convergence
 from tctl.studies.estimation import MIN_COUNT
-from tctl.studies.feature_results import FeatureRanking, FeatureSelection
+from tctl.studies.feature_results import GAIN_OR_ECR, FeatureRanking, FeatureSelection
 from tctl.studies.features import rank_features, select_features
 from tctl.studies.outcomes import OUTCOMES
 
@@ -122,6 +122,7 @@ def show(findings: Findings) -> None:
     output.say(
         "In-sample ECR, diffs and policy change rise with noise too: compare the random feature's row."
     )
+    output.say(GAIN_OR_ECR)
     policies = ranking.policy_table()
     cells = {
         name: list(map(_shortened, column)) for name, column in policies[:_STATES_SHOWN].to_dict().items()

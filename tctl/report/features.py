@@ -11,7 +11,13 @@ from tctl.report.cells import Number, Phrase, bars, digits_for, number
 from tctl.report.page import MOST_ROWS, Beside, Block, Fold, Page, Section
 from tctl.report.plots import Palette, Plot
 from tctl.studies.convergence import Convergence
-from tctl.studies.feature_results import FeatureRanking, FeatureResult, FeatureSelection, action_text
+from tctl.studies.feature_results import (
+    GAIN_OR_ECR,
+    FeatureRanking,
+    FeatureResult,
+    FeatureSelection,
+    action_text,
+)
 
 _CHANGES_SHOWN, _POLICIES_SHOWN, _CUTS_SHOWN = 15, 12, 8
 
@@ -100,9 +106,8 @@ def _values(ranking: FeatureRanking) -> Section:
     }
     introduction = (
         "ECR is the policy's expected cumulative reward. Diffs counts the states whose action changes, and "
-        "policy change is their share of the visits. Trust the held-out column: the in-sample ones rise with "
-        "noise too, so compare the last row. The gains above are measured on centred scores, so they are not "
-        "the differences between these rows."
+        "policy change is their share of the visits. The in-sample columns rise with noise too, so compare "
+        f"the last row. {GAIN_OR_ECR}"
     )
     return Section("Held out against in-sample", [introduction, Table(table)])
 

@@ -97,7 +97,7 @@ def cross_fit(corpus: Corpus, baseline: States, finer: States, gamma: float, blo
         gain += share * (after - before)
         variance += share**2 * (len(without_block) - 1) * without_block.var()
         uncentred = model.policy(1, _raised(fine.graph, fine.sums, gamma * centre))
-        ecr += share * model.ecr(uncentred, bonus=gamma * centre)
+        ecr += share * model.ecr(uncentred, bonus=gamma * centre, temper=True)
     # The policies stay fixed in the jackknife, yet each group also helped to choose the other folds'. When
     # a feature is noise, that doubles the variance.
     return HeldOut(float(ecr), float(gain), math.sqrt(2 * variance) if blocks.can_test else math.nan)
@@ -150,10 +150,10 @@ class _Model:
         rows = np.arange(len(action)), self._coarse_state
         return np.stack([self._graph.find_pairs(states, action) for states in rows], axis=1, dtype=np.int64)
 
-    def ecr(self, policy: Offsets, *, bonus: float = 0.0) -> float:
+    def ecr(self, policy: Offsets, *, bonus: float = 0.0, temper: bool = False) -> float:
         """A policy's value in the whole fold, where every ending earns `bonus` more."""
         sums = _raised(self._graph, self._sums, bonus)
-        return float(self._ecrs(policy, sums, self._starts.sum(axis=0, keepdims=True))[0])
+        return float(self._ecrs(policy, sums, self._starts.sum(axis=0, keepdims=True), temper)[0])
 
     def leads_without_each_block(self, behind: Offsets, ahead: Offsets) -> Floats:
         at_once, leads = max(1, _CELLS_AT_ONCE // self._graph.n_edges), []
@@ -169,8 +169,8 @@ class _Model:
         sums = tally(self._corpus, self._gamma, part, self._edges[0], self._graph.n_edges)
         return tally(self._corpus, self._gamma, part, self._edges[1], out=sums)
 
-    def _ecrs(self, policy: Offsets, sums: Floats, starts: Integers) -> Floats:
-        values = payoffs.follow(self._layout, sums, self._gamma, policy)
+    def _ecrs(self, policy: Offsets, sums: Floats, starts: Integers, temper: bool = False) -> Floats:
+        values = payoffs.follow(self._layout, sums, self._gamma, policy, temper)
         return np.asarray((values * starts).sum(axis=1) / np.maximum(starts.sum(axis=1), 1))
 
 

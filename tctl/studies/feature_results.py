@@ -7,6 +7,10 @@ from typing import Any, overload
 from tctl._table import Result, Table, cell_text
 from tctl._types import Action
 
+GAIN_OR_ECR = (
+    "ECR rewards ending soon and trusts rare actions, so it can fall where the gain rises. Choose by gain."
+)
+
 
 @dataclass(frozen=True)
 class RefinedState:
@@ -121,6 +125,11 @@ class FeatureRanking(Result, Sequence[FeatureResult]):
     def table(self) -> Table:
         """A row per candidate, and a last one for the random feature."""
         return results_table([*self.results, self.random])
+
+    def _remarks(self) -> list[str]:
+        """The table alone would give the candidates' ECRs nothing to be compared with."""
+        held_out, in_sample = cell_text(self.baseline.held_out_ecr), cell_text(self.baseline.ecr)
+        return [f"The baseline's ECR is {held_out} held out and {in_sample} in-sample.", GAIN_OR_ECR]
 
     def policy_table(self) -> Table:
         """The paper's table: a row per baseline state, most visited first, and a column per candidate.
