@@ -45,11 +45,14 @@ def own_policy(seeds):
 
 def logger_table(logger):
     """The logger as a dict of probabilities, which a policy falls back on where it has no advice."""
-    actions = sorted(set(simulate.restaurant(100).actions.columns[0].spellings))
-    epsilon = 1 if logger == "uniform" else EPSILON
+    return around(best_policy(), 1 if logger == "uniform" else EPSILON)
+
+
+def around(usual, epsilon):
+    actions = simulate.restaurant(1).actions.columns[0].spellings
     return {
-        state: {action: epsilon / len(actions) + (1 - epsilon) * (action == usual) for action in actions}
-        for state, usual in best_policy().items()
+        state: {action: epsilon / len(actions) + (1 - epsilon) * (action == choice) for action in actions}
+        for state, choice in usual.items()
     }
 
 
@@ -67,33 +70,36 @@ def deployed(policy, logger, *, by_act=False):
 
 
 def learnt_policies(seeds):
-    """Greedy and safe policies from 100 to 3,000 other dialogues, judged on uniform and ε-greedy logs."""
+    """Greedy and safe policies from 100 to 3,000 other dialogues. The log that judges them is uniform, or
+    ε-greedy around the best policy or the model's greedy one, and half the time has no propensities."""
     loggers = [logger_table("uniform"), logger_table("ε-greedy")]
     for n in SIZES:
         answers = []
         for seed in seeds:
             rng = np.random.default_rng([seed, n])
-            teacher, logger = (loggers[i] for i in rng.integers(2, size=2))
-            training = explored(int(rng.choice(SIZES)), int(rng.integers(1 << 62)), teacher, 0)
+            training = explored(
+                int(rng.choice(SIZES)), int(rng.integers(1 << 62)), loggers[rng.integers(2)], 0
+            )
             model = (tctl.AdditiveReward, tctl.TCTL)[rng.integers(2)]().fit(training, warn=False)
+            greedy = model.greedy_policy
+            own = {key: greedy.act(dict(zip(SLOTS, key, strict=True))) or "close" for key in best_policy()}
+            logger = [*loggers, around(own, EPSILON)][rng.integers(3)]
             log = explored(n, int(rng.integers(1 << 62)), logger, 0)
             log = replace(log, propensity=None) if rng.integers(2) else log
-            for kind, policy in (("greedy", model.greedy_policy), ("safe", model.policy)):
+            for policy in (greedy, model.policy):
                 result = tctl.evaluate(policy, log, warn=False)
                 answers.append(
-                    (kind, result.reliable, result.changed > 0, covers(result, deployed(policy, logger)))
+                    (result.reliable, result.changed > 0, covers(result, deployed(policy, logger)))
                 )
-        for kind in ("greedy", "safe"):
-            reliable, changed, covering = np.array([answer[1:] for answer in answers if answer[0] == kind]).T
-            yield {
-                "dialogues": n,
-                "policy": kind,
-                "runs": len(reliable),
-                "reliable": int(reliable.sum()),
-                "covering": int((reliable & covering).sum()),
-                "reliable, with a change": int((reliable & changed).sum()),
-                "covering, with a change": int((reliable & changed & covering).sum()),
-            }
+        # A policy that changes nothing is too easy a case to count.
+        reliable, _, covering = np.array([answer for answer in answers if answer[1]], bool).reshape(-1, 3).T
+        yield {
+            "dialogues": n,
+            "policies with a change": len(reliable),
+            "reliable": int(reliable.sum()),
+            "covering": int((reliable & covering).sum()),
+            "covering, of the unreliable": int((~reliable & covering).sum()),
+        }
 
 
 def safety(seeds):

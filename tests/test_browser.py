@@ -21,7 +21,7 @@ ACTIONS = [
     "W" * 5000 + "end",
 ]
 SHOWN = [*ACTIONS[:3], r"a\x1b[2J\u202eb", "W" * 40 + "…" + "W" * 16 + "end"]
-PAGES = ["fit", "features", "demo"]
+PAGES = ["fit", "features", "demo", "advise", "evaluate"]
 
 
 @pytest.fixture(scope="module")
@@ -55,9 +55,19 @@ def folder(browser, tmp_path_factory):
                     ]
                 )
     commands = {
-        "fit": [str(log), "--state", f"{COLUMN},{CANDIDATE}", "--method", "additive"],
+        "fit": [
+            str(log),
+            "--state",
+            f"{COLUMN},{CANDIDATE}",
+            "--method",
+            "additive",
+            "-o",
+            str(folder / "model"),
+        ],
         "features": [str(log), "--state", COLUMN, "--candidates", CANDIDATE, "--select", "--convergence"],
         "demo": [],
+        "advise": [str(log), "--state", f"{COLUMN},{CANDIDATE}"],
+        "evaluate": [str(folder / "model"), str(log)],
     }
     for name, arguments in commands.items():
         assert main([name, *arguments, "--report", str(folder / f"{name}.html")]) == 0

@@ -66,7 +66,7 @@ def test_intervals_cover_the_policy_that_the_log_explored_around():
 
 
 def test_reliable_answers_about_learnt_policies_cover_the_truth():
-    rows = list(advice_errors.learnt_policies(range(900, 903)))
+    rows = list(advice_errors.learnt_policies(range(900, 906)))
     assert sum(row["covering"] for row in rows) >= 0.8 * sum(row["reliable"] for row in rows) > 4
 
 

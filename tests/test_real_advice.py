@@ -55,6 +55,8 @@ def test_dstc2_canthelp_is_untouched_when_fixed(dstc2):
     assert "canthelp" in [change.current for change in tctl.advise(dstc2, warn=False)]
     advice = tctl.advise(dstc2, fixed_actions=["canthelp"], warn=False)
     assert all("canthelp" not in (change.current, change.proposed) for change in advice)
+    # An offer needs a match too, so it only looks better than confirming.
+    assert all(change.proposed != "offer" for change in advice)
 
     model, n_changed = tctl.TCTL().fit(dstc2, warn=False), 0
     logged = model.safe_policy(min_count=10**6)

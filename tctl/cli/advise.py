@@ -100,7 +100,7 @@ def show(advice: Advice, most: int = _CHANGES_SHOWN) -> None:
             "now": [trial.current_text for trial in advice.trials],
             "try at random": [trial.other_text for trial in advice.trials],
         }
-        output.show("Exploring would teach the most here (times logged):", Table(trials))
+        output.show("Exploring would teach the most here, wherever it is safe (times logged):", Table(trials))
     if advice.caveats:
         output.say()
     for caveat in advice.caveats:

@@ -36,7 +36,7 @@ def _state(state: dict[str, str]) -> Phrase:
 def _first(change: Change) -> Phrase:
     gain = number(change.gain, digits_for([change.gain]))
     return Phrase(
-        f"The surest is to take {{}} instead of {{}} in one state. That adds about {gain} to the mean score.",
+        f"The best is to take {{}} instead of {{}} in one state. That adds about {gain} to the mean score.",
         action_text(change.proposed),
         action_text(change.current),
     )
@@ -83,7 +83,7 @@ def _trials(advice: Advice) -> Section:
     }
     introduction = (
         "Many dialogues pass through these states, and the log leaves it open which action is better. Take "
-        "the other one on a random share of dialogues, wherever it is possible, and log its probability. "
+        "the other one on a random share of dialogues, wherever it is safe, and log its probability. "
         "The numbers say how often each has been logged."
     )
     return Section("Where exploring would teach the most", [introduction, Table(table)])

@@ -30,6 +30,7 @@ _RESAMPLES = 100
 _CELLS_AT_ONCE = 1 << 21
 _MOST_AT_ONCE = 25
 _EXAMPLES = 3
+_MOST_FORCED = 0.05
 
 
 def advise(
@@ -45,7 +46,7 @@ def advise(
     executor: Executor | None = None,
     n_threads: int | None = None,
 ) -> Advice:
-    """The changes that gain on held-out dialogues, and by more than shuffled scores do. Surest first.
+    """The changes that gain on held-out dialogues, and by more than shuffled scores do. Best first.
 
     fixed_actions: those that the system is forced to take. They are neither replaced nor proposed.
     states: the rules that turn the log's columns into states.
@@ -59,7 +60,7 @@ def advise(
     space, moves = Space.learn(rules, scored, scored.visits())
     paths = Paths.of(scored, len(space.states), len(space.actions), moves, seed)
     is_random = paths.randomised(randomised)
-    free = _free_pairs(space, paths, rules, corpus, fixed_actions)
+    free = _free_pairs(space, paths, rules, corpus, fixed_actions, is_random)
     search = Search(paths, free, whole_number("min_dialogues", min_dialogues, least=2), is_random, seed)
 
     notes = [*outcome.notes, *space.notes(rules, scored)]
@@ -96,12 +97,15 @@ def advise(
 
 
 def _free_pairs(
-    space: Space, paths: Paths, rules: States, corpus: Corpus, fixed_actions: Iterable[Any]
+    space: Space, paths: Paths, rules: States, corpus: Corpus, fixed_actions: Iterable[Any], randomised: bool
 ) -> Flags:
     # An action may be declared fixed even if only unscored dialogues hold it.
     whole, _ = Space.learn(rules, corpus, corpus.visits())
     fixed = [whole.action_labels[code] for code in fixed_flags(whole, fixed_actions).nonzero()[0]]
     free = ~np.isin(paths.graph.pair_action, list(map(space.find_action, fixed)))
+    if not randomised:
+        # What forces an action also decides which others are possible, so they were not taken on equal terms.
+        free &= paths.graph.by_state(paths.chain.logged * ~free)[paths.graph.pair_state] <= _MOST_FORCED
     # The pooled state is many situations, and no one change suits them all.
     return np.asarray(free & (paths.graph.pair_state < len(space.states.rows)))
 
@@ -128,9 +132,9 @@ def _changes(
         ):
             found.append((place, lift[place] + np.array([0, -below, above])))
 
-    # The surest gain comes first. A later change may only steer round the fault that an earlier one mends,
-    # so it must still hold once the dialogues with that fault are credited with all that it may gain.
-    ranked = sorted(found, key=lambda item: -item[1][1] * search.reach[search.swaps.current[best[item[0]]]])
+    # A fault shows most clearly where it is. A change with weaker evidence may only steer round it, so it
+    # must still hold once the dialogues with that fault are credited with all that mending it may gain.
+    ranked = sorted(found, key=lambda item: -lift[item[0]] / error[item[0]])
     found, mended = [], paths.score
     for place, estimates in ranked:
         arms = search.arms(np.full(len(chosen), best[place]))
@@ -161,7 +165,7 @@ def _changes(
                 proposed_examples=_examples(search, proposed),
             )
         )
-    return changes
+    return sorted(changes, key=lambda change: -change.gain)
 
 
 def _contrast(arms: Floats, score: Floats, group: Integers) -> tuple[float, Floats, float]:

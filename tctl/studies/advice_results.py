@@ -63,7 +63,7 @@ class Change:
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Advice(Result):
-    """A sequence of changes, surest first. It is empty when the log supports none."""
+    """A sequence of changes, best first. It is empty when the log supports none."""
 
     changes: tuple[Change, ...]
     #: Where trying another action at random would teach the most.

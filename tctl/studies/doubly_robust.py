@@ -82,8 +82,10 @@ def doubly_robust(target: Target, models: list[tuple[Floats, Floats]], propensit
     return Estimate(float(value), influence[back], weight[back])
 
 
-def margins(influence: Floats, group: Integers, effective_groups: float) -> tuple[float, float]:
-    """How far a 95% interval reaches below and above an estimate.
+def margins(
+    influence: Floats, group: Integers, effective_groups: float, unseen: float = 0.0
+) -> tuple[float, float]:
+    """How far a 95% interval reaches below and above an estimate. `unseen` is further variance.
 
     Rare disasters skew scores, and then a log that happens to hold few looks both good and steady. So the
     side of the long tail gets the first term of the Cornish–Fisher expansion of a studentised mean.
@@ -93,7 +95,7 @@ def margins(influence: Floats, group: Integers, effective_groups: float) -> tupl
     by_group = sum_by(group, influence)
     if len(by_group) < 2:
         return np.nan, np.nan
-    norm = float(np.sqrt((by_group**2).sum()))
+    norm = float(np.sqrt((by_group**2).sum() + unseen))
     if norm < 1e-9:
         return 0.0, 0.0
     quantile = float(stdtrit(max(effective_groups - 1, 1), 0.975))

@@ -205,9 +205,15 @@ def evaluate(
         [estimate.value - paths.score.min(), paths.score.max() - estimate.value], 0
     )
 
-    def interval(centre: float, influence: Floats, n_groups: float, more: Any = 0.0) -> tuple[float, float]:
-        below, above = (np.add(margins(influence, paths.group, n_groups), more) * paths.unit).tolist()
+    # A few visits cannot show how much a pair's scores vary, so they are taken to vary as all scores do.
+    unseen = float((added**2 / chain.pair_count)[chain.pair_count < MIN_COUNT].sum())
+
+    def interval(centre: float, reach: Any) -> tuple[float, float]:
+        below, above = np.multiply(reach, paths.unit).tolist()
         return centre - below, centre + above
+
+    def doubt(influence: Floats) -> Any:
+        return widening + margins(influence, paths.group, groups, unseen)
 
     changed = float((added.sum() + unlogged.sum()) / visits.sum())
     gain = estimate.value * paths.unit if target.advised.any() else 0.0
@@ -215,12 +221,14 @@ def evaluate(
     tell(outcome.notes, warn)
     return Evaluation(
         value=paths.mean + gain,
-        interval=interval(paths.mean + gain, estimate.influence, groups, widening),
+        interval=interval(paths.mean + gain, doubt(estimate.influence)),
         model_value=paths.mean + paths.unit * float(model_values(target, -1)[0][paths.start].mean()),
         logged_value=paths.mean,
-        logged_interval=interval(paths.mean, paths.score / n, _effective(np.bincount(paths.group) / n)),
+        logged_interval=interval(
+            paths.mean, margins(paths.score / n, paths.group, _effective(np.bincount(paths.group) / n))
+        ),
         gain=gain,
-        gain_interval=interval(gain, estimate.influence - paths.score / n, groups, widening),
+        gain_interval=interval(gain, doubt(estimate.influence - paths.score / n)),
         reasons=tuple(reason for reason, applies in checks.items() if applies),
         coverage=float(coverage),
         effective_sample_size=size,

@@ -11,7 +11,7 @@ from tctl.studies.swaps import Search
 
 _TRIALS_SHOWN = 5
 # A system that chooses for a reason could probably not take a much rarer action than its usual one at will.
-_PLAUSIBLE = 0.05
+_PLAUSIBLE = 0.2
 # Before any evidence, two actions are taken to differ by about this many standard deviations of the score.
 _PRIOR_DIFFERENCE = 0.3
 
