@@ -21,7 +21,7 @@ ACTIONS = [
     "W" * 5000 + "end",
 ]
 SHOWN = [*ACTIONS[:3], r"a\x1b[2J\u202eb", "W" * 40 + "…" + "W" * 16 + "end"]
-PAGES = ["fit", "features", "demo", "advise", "evaluate"]
+PAGES = ["fit", "features", "demo"]
 
 
 @pytest.fixture(scope="module")
@@ -124,6 +124,16 @@ def test_hostile_labels_stay_text(load, name):
     labels = set(tab.locator("bdi").all_inner_texts())
     assert labels >= {COLUMN, CANDIDATE, "</style>", "<!--", *(SHOWN if name == "fit" else SHOWN[:2])}
     assert (SCRIPT if name == "fit" else CANDIDATE) in tab.locator("summary").last.inner_text()
+
+
+@pytest.mark.parametrize("name", ["advise", "evaluate"])
+def test_the_pages_without_plots_keep_labels_as_text_and_fit_a_phone(load, name):
+    tab = load(name, viewport={"width": 360, "height": 700})
+    unfold(tab)
+    assert tab.locator(".verdict h1").bounding_box()["y"] < 150
+    assert tab.locator("script, b, i, [onload], [onerror], img, bdi *").count() == 0
+    assert SHOWN[0] in tab.locator("bdi").all_inner_texts()
+    assert tab.evaluate("document.documentElement.scrollWidth") == 360
 
 
 def test_the_policy_stops_a_script_that_got_in(load):

@@ -153,3 +153,34 @@ def test_the_command(run, tmp_path):
     assert "What it would score" not in (tmp_path / "b.html").read_text()
     assert "never holds" in run("evaluate model new.csv --fixed clsoe", status=2).err
     assert "nothing to learn" in run("evaluate model new.csv --score ''", status=2).err
+
+
+def test_propensities_that_the_log_does_not_bear_out_are_refused():
+    log = corpus_of([dialogue("a x end", 5), *[dialogue("a y end", 1)] * 3] * 100)
+    assert (
+        "counterparts for only 50%"
+        in tctl.evaluate({"a": "x"}, replace(log, propensity=np.full(400, 0.5))).verdict
+    )
+
+
+def test_bins_merges_and_actions_of_several_columns():
+    rows = [
+        {"dialogue": i, "level": i % 10, "act": "ab"[i // 10 % 2], "tone": "xyz"[i % 3], "propensity": 1 / 6}
+        for i in range(600)
+    ]
+    rows = [row | {"score": float((row["act"] == "a") == (row["level"] < 5))} for row in rows]
+    log = tctl.read(rows, state=["level"], action=["act", "tone"])
+    states = tctl.States(bins={"level": [5]}, merge={"tone": {"x": ["y", "z"]}})
+    model = tctl.TCTL(states=states).fit(log, warn=False)
+    assert model.policy.act({"level": 2.5}) == ("a", "x")
+    assert len(model.safe_policy(fixed_actions=["a"]).table()) == 0
+    assert {change.proposed for change in tctl.advise(log, states=states)} == {("a", "x"), ("b", "x")}
+    result = tctl.evaluate(model, log)
+    assert (result.value, result.propensities) == (pytest.approx(1), "estimated")
+    assert tctl.evaluate(lambda state: ("a", "x"), log, states=states).value == pytest.approx(0.5)
+
+
+def test_dialogues_of_one_length_are_not_taken_for_a_loop():
+    result = tctl.evaluate({}, corpus_of([dialogue("a x " * 30 + "end", i % 2) for i in range(60)]))
+    assert result.reliable
+    assert result.length == pytest.approx(30, rel=1e-3)

@@ -122,3 +122,15 @@ def test_a_chain_agrees_with_dense_algebra(log, seed):
     assert_allclose(
         chain.occupancy(policy, np.ones(graph.n_states), 10_000)[0], visits.mean(axis=0), atol=1e-6
     )
+
+
+def test_the_pooled_state_gets_no_advice():
+    log = [
+        dialogue(f"s{i} {action} {action}", score)
+        for i in range(60)
+        for action, score in (("x", 0), ("y", 5))
+    ]
+    model = fitted(log, states=tctl.States(min_count=5))
+    assert model.greedy_policy.act(at("new")) == "y"
+    assert model.policy.act(at("new")) is None
+    assert not tctl.advise(corpus_of(log), states=model.states)

@@ -5,7 +5,7 @@ state's probability to its best other action. Here it does so only where that ac
 
 - leads to better endings than the logged mix by more than chance explains. Turns are free in this test,
   since a discount or a charge per turn would favour ending even if the scores were noise;
-- is also better by the model's own reward, which does charge for them.
+- is no worse by the model's own reward, which does charge for them.
 
 A log that did not choose at random took its rare actions, and its endings, for reasons that the state does
 not show. There the action must also be a common one and must not end dialogues sooner, and no change may rest
@@ -87,6 +87,8 @@ class SafePolicy(Result):
         is_fixed = fixed_flags(evidence.space, fixed_actions)[graph.pair_action]
         randomised = is_randomised(randomised, evidence.footprint.has_propensities, chain)
         free = (chain.pair_count > whole_number("min_count", min_count, least=0)) & ~is_fixed
+        # The pooled state is many situations, even ones never logged, and no one change suits them all.
+        free &= state < len(evidence.space.states.rows)
         free_share = graph.by_state(chain.logged * free)[state]
         mix = share(chain.logged * free, free_share)
         candidate = free & (mix < 1)
@@ -109,7 +111,7 @@ class SafePolicy(Result):
             gain, own = _lead(graph, q, mix), chain.q(chance, evidence.reward, evidence.gamma)
             # `act` leaves out the rare actions too, so a change must also beat the whole logged mix.
             supported = _discoveries(gain, error, candidate) & (_lead(graph, q, chain.logged) > _ROUNDING)
-            supported &= _lead(graph, own, mix) > 0
+            supported &= _lead(graph, own, mix) > -_ROUNDING * unit
             held = np.where(choice[state] >= 0, q[choice[state]], -np.inf)
             merit = np.where(
                 supported & (q >= held), np.round((gain - _CAUTION * error) / _ROUNDING), -np.inf

@@ -34,7 +34,7 @@ def _state(state: dict[str, str]) -> Phrase:
 
 
 def _first(change: Change) -> Phrase:
-    gain = number(change.gain, digits_for([change.gain]))
+    gain = number(change.gain, digits_for(change.gain_interval))
     return Phrase(
         f"The best is to take {{}} instead of {{}} in one state. That adds about {gain} to the mean score.",
         action_text(change.proposed),

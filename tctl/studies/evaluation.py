@@ -31,7 +31,7 @@ FEWEST_DIALOGUES, FEWEST_GROUPS = 50, 10
 # The weights average 1 in expectation. With 50 effective dialogues, chance seldom takes them below this.
 _LEAST_MEAN_WEIGHT = 0.7
 # A policy should have ended its dialogues within this many times the longest that was logged.
-_PATIENCE = 4
+_PATIENCE = 10
 _MOST_UNFINISHED = 0.01
 _DECISIONS_TO_SHARE = 200_000
 NOT_RANDOMISED = (
@@ -266,7 +266,7 @@ def _overlap_reason(overlap: float) -> str:
     amount = "the dialogues" if overlap == 1 else "some of the dialogues"
     return (
         f"It holds {amount} that the model was fitted on, which flatter its policy. Evaluate on other "
-        "dialogues, or get advice from this log alone with `tctl advise`."
+        "dialogues, or get advice from this log alone with tctl advise."
     )
 
 
