@@ -1,9 +1,12 @@
 """Runs every example in the README and the manual, and checks their links."""
 
+import importlib
 import re
 from pathlib import Path
 
 import pytest
+
+from tctl.cli import _COMMANDS, main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -42,3 +45,24 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text_of(PAGES[0])] == []
+
+
+@pytest.mark.parametrize("module", ["tctl", "tctl.simulate", "tctl.gym", "tctl.mdptoolbox"])
+def test_the_reference_links_to_every_public_name(module):
+    links = " ".join(re.findall(r"\[([^]]*)\]\(", text_of(ROOT / "docs" / "api.md")))
+    names = set(importlib.import_module(module).__all__) - {"__version__", "simulate"}
+    assert sorted(name for name in names if f"`{name}`" not in links) == []
+
+
+@pytest.mark.parametrize("command", _COMMANDS)
+def test_the_command_reference_has_every_option(command, capsys):
+    with pytest.raises(SystemExit):
+        main([command, "--help"])
+    page = text_of(ROOT / "docs" / "commands.md")
+    assert f"## `tctl {command}`" in page
+    spellings = [
+        re.findall(r"-[\w-]+", line)
+        for line in re.findall(r"^  (-.*?)(?:  |$)", capsys.readouterr().out, re.M)
+    ]
+    assert spellings
+    assert [names for names in spellings if not set(names) & set(re.findall(r"-[\w-]+", page))] == []
