@@ -222,6 +222,8 @@ def test_the_command_annotates_and_fits(run):
     expected = restaurant(50, user=replace(fitted, silence=0.5))
     np.testing.assert_allclose(tctl.read("calls.csv", state=[]).score, expected.score)
     assert "also an input" in run("simulate --user-from acts.csv -o acts.csv", status=2).err
-    assert "--annotate" in run("simulate --user-from calls.csv", status=2).err
+    message = run("simulate --user-from calls.csv", status=2).err
+    assert "--annotate" in message
+    assert "--action" not in message
     run("simulate -n 1 --annotate -o one.csv")
     assert "trials" in run("simulate -n 1 --user-from one.csv").err

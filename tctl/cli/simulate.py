@@ -9,6 +9,7 @@ from tctl.cli import options, output
 from tctl.corpus import Corpus
 from tctl.errors import InputError
 from tctl.io import read
+from tctl.io.columns import MissingColumnError
 from tctl.io.export import log_table
 from tctl.rewards import load
 from tctl.simulate import ACT_COLUMNS, Difficulty, RestaurantUser, best_policy, fit_user, restaurant, tutor
@@ -90,10 +91,8 @@ def _restaurant(args: Namespace) -> Corpus:
     if args.user_from is not None:
         try:
             user = fit_user(read(args.user_from, state=[], action=ACT_COLUMNS), warn=False)
-        except InputError as error:
-            raise InputError(
-                f"--user-from needs a log with the columns that --annotate writes. {error}"
-            ) from None
+        except MissingColumnError as error:
+            raise error.with_remedy("--user-from needs the columns that --annotate writes.") from None
         output.tell_notes(user.notes)
     user = replace(user, **_settings("--user", args.user or (), _PROBABILITIES))
     if args.difficulty is not None:

@@ -38,6 +38,18 @@ def header_pattern(name: str) -> str:
     return re.escape(header_key(name)).replace("_", r"[\s_-]+")
 
 
+class MissingColumnError(InputError):
+    """Its arguments are the column's name, the problem, the remedy, and the columns that there are."""
+
+    def __str__(self) -> str:
+        return "{1} {2} The columns are {3}.".format(*self.args)
+
+    def with_remedy(self, remedy: str) -> InputError:
+        """For a command in which another option, or none, named the column."""
+        name, problem, _, columns = self.args
+        return MissingColumnError(name, problem, remedy, columns)
+
+
 @dataclass(frozen=True)
 class Request:
     """The arguments of `read`. `optional` maps a role, such as "score", to its column's name."""
@@ -112,11 +124,13 @@ class Request:
             elif strict and name in self.required:
                 names = [str(cell)[:60] for cell in header]
                 close = difflib.get_close_matches(name, names, 1)
+                guess = f" Did you mean {close[0]!r}?" if close else ""
                 role = self.required[name]
-                raise InputError(
-                    f"{where}: there is no column {name!r}. "
-                    + (f"Did you mean {close[0]!r}? " if close else "")
-                    + f"Name the right one with {role}= (--{role}). The columns are {names[:40]}."
+                raise MissingColumnError(
+                    name,
+                    f"{where}: there is no column {name!r}.{guess}",
+                    f"Name the right one with {role}= (--{role}).",
+                    names[:40],
                 )
         return positions
 
