@@ -29,7 +29,7 @@ class RestaurantEnv(gymnasium.Env[int, int]):
     """One call per episode. The reward is the call's score on its last step, and 0 before.
 
     The arguments are those of `simulate.restaurant`. An observation indexes `state_labels`, and an action
-    indexes `action_labels`.
+    indexes `action_labels`. Nothing is rendered: `render_mode` is there because training scripts pass it.
     """
 
     action_labels = ACTIONS
@@ -41,6 +41,7 @@ class RestaurantEnv(gymnasium.Env[int, int]):
         score: ScoreFunction | None = None,
         noise: float = 0.0,
         difficulty: Difficulty | None = None,
+        render_mode: str | None = None,
     ) -> None:
         self.state_labels = tuple(dict(zip(SLOTS, state, strict=True)) for state in STATES)
         self.observation_space = Discrete(len(STATES))  # type: ignore[assignment]

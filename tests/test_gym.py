@@ -216,3 +216,7 @@ def test_q_learning_on_the_learnt_reward_closes_nine_tenths_of_the_gap():
         env = LearntReward(gymnasium.make(ID), model)
         shares.append(share_closed(env, q_learning(env, model.discount, 10_000, seed)))
     assert np.mean(shares) >= 0.9
+
+
+def test_a_script_may_pass_render_mode():
+    assert gymnasium.make("tctl/Restaurant-v0", render_mode=None).render_mode is None
