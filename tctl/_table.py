@@ -29,6 +29,10 @@ def cell_text(value: Any, digits: int = 4) -> str:
     return "" if value is None else printable(str(value))
 
 
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 class Result:
     """Whatever has a `table`. It prints as text, shows in a notebook, and converts to a frame."""
 

@@ -248,3 +248,16 @@ def test_real_logs(run, real_logs, log, options):
         for gain, (low, high) in zip(gains, [r["gain_interval"] for r in found["features"]], strict=True)
     )
     assert not any("bins" in note for note in found["notes"])
+
+
+def test_a_misspelt_column_is_blamed_on_the_option_that_named_it(run):
+    run("simulate tutor -o log.csv")
+    assert "with --candidates" in run("features log.csv --state '' --candidates certanty", status=2).err
+    assert "(--state)" in run("features log.csv --state certanty --candidates frustration", status=2).err
+
+
+def test_a_ranking_knows_its_features_by_name():
+    ranking = tctl.rank_features(tctl.simulate.tutor(), state=[], candidates=["certainty"])
+    assert ("certainty" in ranking, ranking[0] in ranking, "frustration" in ranking) == (True, True, False)
+    with pytest.raises(tctl.InputError, match="one of 'certainty'"):
+        ranking["frustration"]

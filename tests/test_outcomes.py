@@ -89,3 +89,12 @@ def test_a_stray_score_is_clipped():
 def test_unusable_outcomes(outcome, message):
     with pytest.raises(tctl.InputError, match=message):
         Outcome.of(students(score=[1, 2]), outcome)
+
+
+def test_wrong_arguments_are_explained():
+    lessons = tctl.simulate.tutor()
+    for full_marks in ("100", np.nan):
+        with pytest.raises(tctl.InputError, match="full_marks"):
+            tctl.learning_gain(lessons, full_marks=full_marks)
+    with pytest.raises(tctl.InputError, match="function"):
+        tctl.turn_rewards(lessons, 3)

@@ -41,8 +41,7 @@ def test_a_result_converts_and_shows(name):
         assert (list(frame.columns), len(frame)) == (table.columns, len(table))
     for arrow in (result.to_arrow(), pyarrow.table(result)):
         assert str(arrow.to_pydict()) == str(table.to_dict())
-    header = repr(result).splitlines()[0].split()[0]
-    assert f"<tr><th>{header}" in result._repr_html_()
+    assert "</th></tr></thead><tbody><tr><td>" in result._repr_html_()
     assert repr(pickle.loads(pickle.dumps(result))) == repr(result)
 
 

@@ -4,9 +4,10 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 from typing import Any
 
-from tctl._table import Table, cell_text
+from tctl._table import Table, cell_text, plural
 from tctl.cli import options, output, reporting
 from tctl.errors import InputError
+from tctl.io.columns import MissingColumnError
 from tctl.studies.convergence import Convergence, convergence
 from tctl.studies.estimation import MIN_COUNT
 from tctl.studies.feature_results import GAIN_OR_ECR, FeatureRanking, FeatureSelection
@@ -93,8 +94,13 @@ def study(args: Namespace) -> Findings:
         "warn": False,
         "n_threads": args.threads,
     }
-    with output.working("Reading"):
-        corpus = options.read_log(args, state=list(dict.fromkeys(args.state + args.candidates)))
+    try:
+        with output.working("Reading"):
+            corpus = options.read_log(args, state=list(dict.fromkeys(args.state + args.candidates)))
+    except MissingColumnError as error:
+        if error.args[0] in args.candidates:
+            raise error.with_remedy("Name the right one with --candidates.") from None
+        raise
     selection = None
     if args.select:
         selection = select_features(corpus, state=args.state, candidates=args.candidates, **shared)
@@ -114,8 +120,9 @@ def show(findings: Findings) -> None:
         f"gamma {ranking.gamma:g}."
     )
     output.say(
-        f"The baseline ({', '.join(ranking.state) or 'no feature'}) has {baseline.n_states:,} states. Its "
-        f"ECR is {cell_text(baseline.held_out_ecr, 3)} held out and {cell_text(baseline.ecr, 3)} in-sample."
+        f"The baseline ({', '.join(ranking.state) or 'no feature'}) has "
+        f"{plural(baseline.n_states, 'state')}. Its ECR is {cell_text(baseline.held_out_ecr, 3)} held out "
+        f"and {cell_text(baseline.ecr, 3)} in-sample."
     )
     output.show(f"Features by gain, on {ranking.n_folds} held-out folds:", _summary(ranking.table()))
     output.say()

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from tctl._arrays import flags
 from tctl._blas import serial_blas
-from tctl._table import Result, Table
+from tctl._table import Result, Table, plural
 from tctl._types import Flags, Floats
 from tctl.errors import InputError
 from tctl.planning._features import Features, feature_matrix, finite_dense, finite_sparse
@@ -56,7 +56,8 @@ class LinearQ(Result):
         )
 
     def _remarks(self) -> list[str]:
-        return [f"{'Converged' if self.converged else 'Did not converge'} in {self.iterations:,} iterations."]
+        outcome = "Converged" if self.converged else "Did not converge"
+        return [f"{outcome} in {plural(self.iterations, 'iteration')}."]
 
     def q(self, features: "ArrayLike | sparray | spmatrix") -> Floats:
         """Q values: (n, actions) for (n, k) features, or (actions,) for one state's (k,)."""

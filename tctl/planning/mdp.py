@@ -15,7 +15,7 @@ from tctl._cached import cached_property
 from tctl._core import counted, payoffs
 from tctl._labels import rank_rows, sum_by
 from tctl._limits import MAX_REPEATS
-from tctl._table import Result, Table
+from tctl._table import Result, Table, plural
 from tctl._types import Action, Codes, Floats, Integers, Offsets, State
 from tctl.corpus import Corpus
 from tctl.errors import InputError, whole_number
@@ -246,7 +246,7 @@ class Mdp(Result):
 
     def _remarks(self) -> list[str]:
         return [
-            f"The MDP of {len(self._corpus):,} dialogues: {len(self._values):,} states, "
-            f"{self._graph.n_actions:,} actions, gamma {self.gamma:g}. Its values are in-sample, so they run "
-            "high. rank_features gives held-out ones."
+            f"The MDP of {plural(len(self._corpus), 'dialogue')}: {plural(len(self._values), 'state')}, "
+            f"{plural(self._graph.n_actions, 'action')}, gamma {self.gamma:g}. Its values are in-sample, so "
+            "they run high. rank_features gives held-out ones."
         ]

@@ -20,7 +20,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tctl._table import Result, Table
+from tctl._table import Result, Table, plural
 from tctl._types import Floats, Offsets
 from tctl.errors import InputError, TctlWarning, finite_number, whole_number
 from tctl.planning.arrays import CheckedMdp, checked_mdp
@@ -63,7 +63,7 @@ class Solution(Result):
 
     def _remarks(self) -> list[str]:
         outcome = "Converged" if self.converged else "Did not converge"
-        return [f"{outcome} in {self.n_iter:,} iterations. The error bound is {self.error_bound:.3g}."]
+        return [f"{outcome} in {plural(self.n_iter, 'iteration')}. Error bound: {self.error_bound:.3g}."]
 
 
 def solve(

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from tctl._table import Table
+from tctl._table import Table, plural
 from tctl.report.cells import Number, Phrase, bars, digits_for, number
 from tctl.report.page import MOST_ROWS, Block, Fold, Page, Section
 from tctl.studies.advice_results import Advice, Change
@@ -10,7 +10,7 @@ from tctl.studies.feature_results import action_text
 
 
 def advice_report(advice: Advice, *, name: str) -> Page:
-    count = f"{len(advice)} change{'s' * (len(advice) > 1)}" if advice else "no change"
+    count = plural(len(advice), "change") if advice else "no change"
     sections = Section("What to change", advice_blocks(advice)), _trials(advice)
     return Page(
         title=f"Advice report: {name}",

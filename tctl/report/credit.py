@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from tctl._labels import LabelRows
-from tctl._table import Table
+from tctl._table import Table, plural
 from tctl._types import Floats, Integers
 from tctl.corpus import Corpus
 from tctl.report.cells import Bar, Phrase, bars, digits_for, number, shortened
@@ -46,7 +46,7 @@ def credit_section(corpus: Corpus, model: RewardModel) -> Section:
         dialogue = picked.take([i])
         title = Phrase(
             f"Dialogue {{}}: scored {number(picked.score[i], digits)}, predicted "
-            f"{number(predicted[i], digits)}, {len(credit):,} turn{'s' * (len(credit) > 1)}",
+            f"{number(predicted[i], digits)}, {plural(len(credit), 'turn')}",
             *dialogue.ids,
         )
         features, span = model.read_options["state"], (later.min(), later.max())

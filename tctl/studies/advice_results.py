@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from tctl._table import Result, Table
+from tctl._table import Result, Table, plural
 from tctl._types import Action
 from tctl.studies.feature_results import action_text
 
@@ -95,7 +95,7 @@ class Advice(Result):
 
     @property
     def verdict(self) -> str:
-        count = f"{len(self)} change{'s' * (len(self) > 1)}" if self else "no change"
+        count = plural(len(self), "change") if self else "no change"
         return f"The log supports {count}. {self.compared}"
 
     def table(self) -> Table:

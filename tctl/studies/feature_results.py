@@ -1,11 +1,12 @@
 """What the studies of state features return. Every in-sample value stands beside a held-out one."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field
 from typing import Any, overload
 
 from tctl._table import Result, Table, cell_text
 from tctl._types import Action
+from tctl.errors import one_of
 
 GAIN_OR_ECR = (
     "ECR rewards ending soon and trusts rare actions, so it can fall where the gain rises. Choose by gain."
@@ -37,7 +38,7 @@ class Baseline:
     held_out_ecr: float
 
 
-@dataclass(frozen=True, repr=False)
+@dataclass(frozen=True)
 class FeatureResult(Result):
     """What adding one feature to the state does.
 
@@ -62,11 +63,11 @@ class FeatureResult(Result):
     diffs: int
     policy_change: float
     n_states: int
-    policy: tuple[RefinedState, ...]
+    policy: tuple[RefinedState, ...] = field(repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Every figure, without the policy."""
-        return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "policy"}
+        return {name: value for name, value in vars(self).items() if name != "policy"}
 
     def table(self) -> Table:
         return results_table([self])
@@ -120,7 +121,13 @@ class FeatureRanking(Result, Sequence[FeatureResult]):
     @overload
     def __getitem__(self, key: slice) -> Sequence[FeatureResult]: ...
     def __getitem__(self, key: int | str | slice) -> FeatureResult | Sequence[FeatureResult]:
-        return {result.feature: result for result in self}[key] if isinstance(key, str) else self.results[key]
+        if not isinstance(key, str):
+            return self.results[key]
+        by_name = {result.feature: result for result in (*self.results, self.random)}
+        return by_name[one_of("The feature", key, by_name)]
+
+    def __contains__(self, key: object) -> bool:
+        return any(key in (result, result.feature) for result in self)
 
     def table(self) -> Table:
         """A row per candidate, and a last one for the random feature."""

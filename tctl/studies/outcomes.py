@@ -74,6 +74,8 @@ def median_split(corpus: Corpus, values: ArrayLike) -> Floats:
 def turn_rewards(corpus: Corpus, reward: Callable[[State, Action, State, bool], float]) -> Floats:
     """reward(state, action, next_state, done) for each decision, called once per distinct transition."""
     require_corpus(corpus)
+    if not callable(reward):
+        raise InputError(f"reward must be a function of (state, action, next_state, done), not {reward!r}.")
     moves, used = corpus.transitions, np.bincount(corpus.steps).nonzero()[0]
 
     def states(rows: Integers) -> list[dict[str, str]]:
