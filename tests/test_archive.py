@@ -27,6 +27,16 @@ def test_a_version_1_file_opens_whole():
     assert model.greedy_policy.table()["action"] == ["ask", "confirm", "close"]
 
 
+def test_a_version_1_additive_file_opens_whole():
+    model = tctl.load(VERSION_1.with_name("version-1-additive.tctl"))
+    assert model.predict(SIX) == pytest.approx(
+        [3.153181, 3.153181, 3.478832, 3.478832, 3.804673, 1.9313], abs=1e-6
+    )
+    assert model.rewards(SIX)[:3] == pytest.approx([3.478832, -0.325651, 0.0], abs=1e-6)
+    assert model.greedy_policy.table()["slot"] == ["empty", "filled", "sure"]
+    assert sum(row["turns"] for row in model.cost_table() if row["kind"] == "turn") == SIX.n_decisions
+
+
 @pytest.mark.parametrize("method", tctl.rewards.METHODS.values())
 def test_a_saved_model_is_the_same_model(method, tmp_path):
     table = tctl.log_table(tctl.simulate.restaurant(300)).to_arrow()
@@ -84,9 +94,12 @@ def test_damaged_bytes_are_refused_or_harmless(tmp_path):
 def test_every_saved_array_is_checked(tmp_path):
     with zipfile.ZipFile(VERSION_1) as archive:
         members = {name: archive.read(name) for name in archive.namelist() if name != "model.json"}
+    hashes = manifest()["model"]["learnt"]["footprint"]["paths"]["$array"][0]
     for name, content in members.items():
-        # All ones is -1 as an index and NaN as a value.
-        for wrong in [content + content[:8] + b"\0"] + [b"\xff" * len(content)] * (len(content) >= 8):
+        # All ones is -1 as an index and NaN as a value. Only a hash may be anything.
+        for wrong in [content + content[:8] + b"\0"] + [b"\xff" * len(content)] * (
+            len(content) >= 8 and name != hashes
+        ):
             with pytest.raises(tctl.InputError, match="damaged"):
                 tctl.load(rewritten(tmp_path / "forged", {name: wrong}))
 

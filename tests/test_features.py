@@ -10,7 +10,7 @@ from scipy.stats import t as student
 
 import tctl
 from tctl._labels import Labels
-from tctl._recode import add_column
+from tctl.recode import add_column
 from tctl.simulate import right_feedback, tutor
 from tctl.states.space import Space
 from tctl.studies.crossfit import Blocks

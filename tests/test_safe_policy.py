@@ -71,7 +71,7 @@ def test_it_gains_much_on_a_uniform_log_and_never_loses():
     assert rows[3]["safe gain"] > 1.5
 
 
-def test_a_file_from_before_footprints_gives_a_policy_and_knows_its_log():
+def test_a_version_1_file_gives_a_policy_and_knows_its_log():
     model = tctl.load(Path(__file__).parent / "data" / "version-1.tctl")
     assert model.policy.act({"slot": "empty"}) is None
     assert sum(model.policy.probabilities({"slot": "empty"}).values()) == pytest.approx(1)

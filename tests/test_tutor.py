@@ -22,7 +22,7 @@ def test_only_the_right_feedback_raises_the_chance_of_a_correct_answer(real):
     assert [len(column) for column in corpus.states.columns[6:]] == [2, 11]
 
     def per_turn(function):
-        return tctl.turn_rewards(tctl._recode.keep_columns(corpus, ["correctness", *real]), function)
+        return tctl.turn_rewards(tctl.recode.keep_columns(corpus, ["correctness", *real]), function)
 
     right = per_turn(lambda state, action, *_: action == right_feedback(state, real)) == 1
     correct = per_turn(lambda state, action, after, done: after["correctness"] == "correct")

@@ -29,11 +29,11 @@ _FEWEST_RECOGNISED = 2
 
 @dataclass(frozen=True, eq=False)
 class Footprint:
-    """The defaults stand for a model file that holds none."""
+    """The defaults are those of a policy that knows its log only by its counts."""
 
     paths: Offsets = field(default_factory=lambda: np.empty(0, np.int64))
     #: The standard deviation of the scores.
-    spread: float | None = None
+    spread: float = 0.0
     scored_share: float = 1.0
     #: The mean number of dialogues in a group.
     group_size: float = 1.0
@@ -48,14 +48,12 @@ class Footprint:
         return cls(paths, spread, n_scored / len(corpus), group_size, has_propensities(corpus))
 
     @classmethod
-    def from_tree(cls, tree: _archive.Tree | None) -> Self:
-        if tree is None:
-            return cls()
-        spread, share = tree["spread"], finite_number("scored_share", tree["scored_share"], most=1)
+    def from_tree(cls, tree: _archive.Tree) -> Self:
+        share = finite_number("scored_share", tree["scored_share"], most=1)
         _archive.require(share > 0, "scored_share")
         return cls(
             _archive.array(tree, "paths", np.int64, None),
-            None if spread is None else finite_number("spread", spread, least=0),
+            finite_number("spread", tree["spread"], least=0),
             share,
             finite_number("group_size", tree["group_size"], least=1),
             bool(tree["has_propensities"]),

@@ -202,12 +202,8 @@ class _Endings:
             graph.ending_pair, chain.edge_chance[graph.n_inner :] * self._worth, graph.n_pairs
         )
         explained = float(np.average(self._worth**2, weights=dialogues))
-        if footprint.spread is None:
-            # The most that scores within the range of the worths could vary.
-            self._noise = 0.25
-        else:
-            variance = (footprint.spread / unit) ** 2
-            self._noise = max(variance / footprint.scored_share - explained, _LEAST_UNEXPLAINED * variance)
+        variance = (footprint.spread / unit) ** 2
+        self._noise = max(variance / footprint.scored_share - explained, _LEAST_UNEXPLAINED * variance)
 
     def assess(self, policy: Floats, mix: Floats) -> tuple[Floats, Floats]:
         """Each pair's Q under a policy, and the standard error of its lead over its state's `mix`."""

@@ -118,7 +118,7 @@ class Plan:
             _archive.array(tree, "value", np.float64, graph.n_states + 1),
             _archive.array(tree, "q", np.float64, graph.n_pairs),
             graph.policy_from_tree(tree),
-            Footprint.from_tree(tree.get("footprint")),
+            Footprint.from_tree(tree["footprint"]),
         )
 
 

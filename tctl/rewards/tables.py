@@ -35,7 +35,7 @@ class Shaped:
 
     @classmethod
     def from_tree(cls, tree: _archive.Tree, space: Space, graph: Graph) -> Self:
-        weights = tree.get("feature_weights")
+        weights = tree["feature_weights"]
         if weights is not None:
             n_labels = first_labels(space.states)[-1]
             weights = _archive.array(tree, "feature_weights", np.float64, graph.n_actions, n_labels)
@@ -96,8 +96,8 @@ class Tables:
     split: Split | None
     converged: bool
     footprint: Footprint
-    #: Per ending edge, centred. P̂ must do where a file has none, though it flatters endings that come late.
-    ending_score: Floats | None
+    #: The mean score per ending edge, centred. P̂ would flatter the endings that come late.
+    ending_score: Floats
 
     @cached_property
     def pair_count(self) -> Floats:
@@ -112,8 +112,7 @@ class Tables:
             by_outcome[:, 0] = split.unflagged_value
             worth = (by_outcome * split.dialogues).sum(axis=1) / self.edge_count[graph.n_inner :]
         reward = self.gamma * chain.expect(chain.ahead(np.zeros(graph.n_states), worth))
-        worth = worth if self.ending_score is None else self.ending_score
-        return Evidence(self.space, chain, worth, reward, self.gamma, self.footprint)
+        return Evidence(self.space, chain, self.ending_score, reward, self.gamma, self.footprint)
 
     def to_tree(self) -> _archive.Tree:
         return {
@@ -135,9 +134,6 @@ class Tables:
     def from_tree(cls, tree: _archive.Tree, *, split: bool) -> Self:
         space = Space.from_tree(tree["space"])
         graph = Graph.from_tree(tree["graph"], space)
-        ending_score = tree.get("ending_score")
-        if ending_score is not None:
-            ending_score = _archive.array(tree, "ending_score", np.float64, len(graph.ending_pair))
         return cls(
             space,
             graph,
@@ -149,6 +145,6 @@ class Tables:
             Shaped.from_tree(tree["shaped"], space, graph),
             Split.from_tree(tree["split"], space, graph) if split else None,
             bool(tree["converged"]),
-            Footprint.from_tree(tree.get("footprint")),
-            ending_score,
+            Footprint.from_tree(tree["footprint"]),
+            _archive.array(tree, "ending_score", np.float64, len(graph.ending_pair)),
         )

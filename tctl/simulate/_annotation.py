@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 
 from tctl._core.restaurant import UserAct
 from tctl._labels import LabelRows, Labels
-from tctl._recode import link
 from tctl.corpus import Corpus
 from tctl.errors import InputError
+from tctl.recode import link
 from tctl.simulate._domain import ACTIONS, SLOTS
 
 ACT_COLUMNS = ("action", "user_act", "user_gives", "misheard")

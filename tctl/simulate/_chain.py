@@ -12,8 +12,8 @@ from tctl import _parallel
 from tctl._core import episodes as kernels
 from tctl._core.walker import Walker
 from tctl._labels import narrowest
-from tctl._recode import link
 from tctl._types import Codes, Floats, Offsets, Steps
+from tctl.recode import link
 
 # About 2 ms of work, and a whole number of random streams.
 _PIECE = 32 * kernels.EPISODES_PER_STREAM

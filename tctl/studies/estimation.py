@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from tctl._labels import column_names
-from tctl._recode import keep_columns
 from tctl.corpus import Corpus, require_corpus
 from tctl.errors import InputError, TctlWarning, finite_number, whole_number
 from tctl.planning.mdp import Mdp
+from tctl.recode import keep_columns
 from tctl.states.space import checked_states
 from tctl.states.spec import States
 from tctl.studies.outcomes import Outcome, OutcomeLike

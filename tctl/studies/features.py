@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tctl._labels import Labels, sum_by
-from tctl._recode import add_column
 from tctl._types import Codes, Floats
 from tctl.corpus import Corpus
 from tctl.errors import InputError, whole_number
 from tctl.planning.mdp import Counts, Mdp, tally
+from tctl.recode import add_column
 from tctl.states.rule import Rule
 from tctl.states.space import Space
 from tctl.states.spec import States
