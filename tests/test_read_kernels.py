@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tctl._core.quotes import whole_rows
-from tctl._core.rows import RowCoder, agree, destinations, run_starts, small_counts
+from tctl._core.rows import RowCoder, agree, destinations, joined, run_starts, small_counts
 from tctl.io import cells
 
 VALUES = {
@@ -36,6 +36,25 @@ def test_codes_and_runs(kinds, n, random):
     assert new.tolist() == [table.index(row) for row in known]
     starts = run_starts(cells.memory(columns), n)
     assert starts.tolist() == [i for i in range(n) if i == 0 or table[i] != table[i - 1]]
+
+
+@given(st.integers(1, 4), st.integers(1, 40), st.data())
+def test_joined(n_columns, n, data):
+    def texts(count):
+        return data.draw(
+            st.lists(st.sampled_from([b"", b"a", b"b" * 16, b"c" * 17]), min_size=count, max_size=count)
+        )
+
+    columns, gaps = [texts(n + 1) for _ in range(n_columns)], texts(n_columns + 1)
+    rows = list(zip(*columns, strict=True))[1:]
+    expected = b"".join(gap + cell for row in rows for gap, cell in zip(gaps, [*row, b""], strict=True))
+    assert bytes(joined(cells.memory(pa.array(column)[1:] for column in columns), n, gaps)) == expected
+
+
+def test_joined_takes_only_text_between_gaps():
+    for column, gaps in (([1], [b"", b""]), (["a"], [b""])):
+        with pytest.raises(ValueError, match="must be text"):
+            joined(cells.memory([pa.array(column)]), 1, gaps)
 
 
 def test_a_coder_remembers_as_it_grows():

@@ -1,4 +1,4 @@
-"""Compares and codes the rows of Arrow columns.
+"""Compares, codes and joins the rows of Arrow columns.
 
 A column comes as its bytes, and either n + 1 offsets into them or the width of a cell.
 """
@@ -15,7 +15,7 @@ cdef extern from *:
     """
     #ifdef __linux__
     #include <sys/mman.h>
-    #define tctl_huge_pages(at, bytes) madvise((void*)((size_t)(at) & ~(size_t)4095), bytes, MADV_HUGEPAGE)
+    #define tctl_huge_pages(at, n) madvise((char*)(at) - (size_t)(at) % 4096, (n) + 16, MADV_HUGEPAGE)
     #else
     #define tctl_huge_pages(at, bytes) ((void)0)
     #endif
@@ -242,6 +242,8 @@ cdef class RowCoder:
             if words == NULL:
                 return False
             self.words, self.word_capacity = words, 2 * needed
+            if needed >= 1 << 18:
+                huge_pages(words, 2 * needed * sizeof(u64))
         # A small table is kept sparse for speed, and a large one full for memory.
         if self.n_codes + CHUNK <= (self.n_slots // 8 if self.n_slots < 1 << 16 else self.n_slots // 8 * 5):
             return True
@@ -390,6 +392,40 @@ def small_counts(list cells, i32 n):
                 value = 10 * value + digit
             out[row] = <short>value
     return None if other else counts
+
+
+cdef inline u8* append_text(u8* place, const Column* column, i64 row) noexcept nogil:
+    """Copy a cell, and up to 16 bytes of excess. Returns where the cell ends."""
+    cdef i64 start = column.offsets[row], length = column.offsets[row + 1] - start
+    if length <= 16 and start + 16 <= column.size:
+        memcpy(place, column.data + start, 16)
+    else:
+        memcpy(place, column.data + start, length)
+    return place + length
+
+
+def joined(list cells, i32 n, list gaps):
+    """The rows of text columns end to end, each as gaps[0], a cell, gaps[1], ..., a cell, gaps[-1]."""
+    cdef Columns columns = Columns(cells, n)
+    cdef i64 c, row, count = columns.count
+    if len(gaps) != count + 1 or any([columns.at[c].offsets == NULL for c in range(count)]):
+        raise ValueError("each column must be text, with a gap on either side")
+    bounds = np.cumsum([0, *map(len, gaps)], dtype=np.int32)
+    cdef Columns between = Columns([(b"".join(gaps) + bytes(16), bounds)], count + 1)
+    cdef Column gap = between.at[0]
+    cdef i64 size = <i64>n * gap.offsets[count + 1]
+    for c in range(count):
+        size += columns.at[c].offsets[n] - columns.at[c].offsets[0]
+    text = np.empty(size + 16, np.uint8)
+    cdef u8[::1] out = text
+    cdef u8* place = &out[0]
+    cdef const Column* at = columns.at
+    with nogil:
+        for row in range(n):
+            for c in range(count):
+                place = append_text(append_text(place, &gap, c), &at[c], row)
+            place = append_text(place, &gap, count)
+    return text[:size]
 
 
 cdef inline bint is_value(double value, double absent) noexcept nogil:

@@ -12,11 +12,12 @@ import pyarrow as pa
 from pyarrow import compute
 
 from tctl._archive import replacing
+from tctl._core.rows import joined
 from tctl._parallel import stream
 from tctl._table import UNPRINTABLE, Table, printable
 from tctl._types import FilePath
 from tctl.errors import InputError
-from tctl.io.cells import content, distinct, matches, occurs
+from tctl.io.cells import content, distinct, matches, memory, occurs
 
 _ROWS_AT_ONCE = 1 << 16
 _FORMULA_MARKS = "=+@＝＋－＠"
@@ -76,22 +77,25 @@ def to_json(value: Any, indent: int | None = None) -> str:
 
 def _objects(batch: Any, end: str) -> Any:
     """A JSON object per row."""
-    parts: list[Any] = []
+    cells: list[Any] = []
+    gaps = ["{"]
     for name, column in zip(batch.column_names, map(_plain, batch.columns), strict=True):
-        parts += [(", " if parts else "{") + json.dumps(name) + ": ", _json_values(column)]
-    return _joined([*parts, "}" + end], "", null="null")
+        values, quote = _json_values(column)
+        gaps[-1] += f"{', ' if cells else ''}{json.dumps(name)}: {quote}"
+        gaps.append(quote)
+        cells.append(values)
+    gaps[-1] += "}" + end
+    return _joined(cells, gaps, null="null")
 
 
 def _delimited(batch: Any, separator: str) -> Any:
-    *cells, last = (_csv_cells(_plain(column)) for column in batch.columns)
-    return _joined(
-        [*cells, compute.binary_join_element_wise(last.fill_null(""), "", "\n")], separator, null=""
-    )
+    cells = [_csv_cells(_plain(column)) for column in batch.columns]
+    return _joined(cells, ["", *[separator] * (len(cells) - 1), "\n"], null="")
 
 
-def _joined(parts: list[Any], separator: str, null: str) -> Any:
-    options = compute.JoinOptions("replace", null)
-    return content(compute.binary_join_element_wise(*parts, separator, options=options)).data
+def _joined(cells: list[Any], gaps: list[str], null: str) -> Any:
+    filled = memory(column.fill_null(null) if column.null_count else column for column in cells)
+    return joined(filled, len(cells[0]), [gap.encode() for gap in gaps]).data
 
 
 def _plain(column: Any) -> Any:
@@ -110,16 +114,19 @@ def _in_python(write: Callable[[Any], str]) -> Callable[[Any], Any]:
     return lambda column: pa.array([v if v is None else write(v) for v in column.to_pylist()], pa.string())
 
 
-def _json_values(column: Any) -> Any:
+def _json_values(column: Any) -> tuple[Any, str]:
+    """The values as text, and the mark to put on either side of each."""
     if pa.types.is_floating(column.type):
-        return _per_value(column, _json_floats)
+        return _per_value(column, _json_floats), ""
     if pa.types.is_integer(column.type):
-        return column.cast(pa.string())
+        return column.cast(pa.string()), ""
     if column.type != pa.string():
-        return _in_python(to_json)(column)
+        return _in_python(to_json)(column), ""
     if occurs(r'[^ -~]|["\\]', content(column)):
-        return _per_value(column, _in_python(json.dumps))
-    return compute.binary_join_element_wise('"', column, '"', "")
+        return _per_value(column, _in_python(json.dumps)), ""
+    if column.null_count:
+        return compute.binary_join_element_wise('"', column, '"', ""), ""
+    return column, '"'
 
 
 def _json_floats(column: Any) -> Any:
