@@ -72,8 +72,10 @@ def _records(block: memoryview, limit: int | None = None) -> list[dict[str, Any]
 
 
 def _record(line: bytes, index: int) -> dict[str, Any]:
-    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+    try:
         return _DECODER.decode(line)
+    except (msgspec.DecodeError, ValueError, RecursionError):
+        pass
     try:
         # Python's own parser also takes the NaN that it writes.
         if isinstance(record := json.loads(line.decode()), dict):
@@ -129,19 +131,26 @@ def _load_with_arrow(block: memoryview, request: Request, where: str) -> Batch |
     keys = {name: header[i] for name, i in request.locate(header, where, strict=False).items()}
     if len(sample) < _SAMPLE_LINES or not request.required.keys() <= keys.keys():
         return None
-    if _mentions(block, [name for name in request.optional.values() if name not in keys]):
-        return None
     numeric = [request.optional.get(role) for role in ("score", "pre", "post", "reward", "propensity")]
     types = {}
     for name, key in keys.items():
         kinds = {type(record.get(key)) for record in sample} - {type(None)}
         is_float = float in kinds or (name in numeric and kinds <= {int})
         types[key] = _ARROW_TYPES.get(float if is_float else min(kinds, key=str, default=str), pa.string())
-    table = arrow_json.read_json(
-        pa.py_buffer(block),
-        arrow_json.ReadOptions(use_threads=False, block_size=min(len(block) + 1, 1 << 30)),
-        arrow_json.ParseOptions(explicit_schema=pa.schema(types), unexpected_field_behavior="ignore"),
-    )
-    # Arrow does not check that the text is UTF-8.
-    table.validate(full=True)
-    return {name: table[key] for name, key in keys.items()}
+
+    def parse(other_keys: str) -> Batch:
+        table = arrow_json.read_json(
+            pa.py_buffer(block),
+            arrow_json.ReadOptions(use_threads=False, block_size=min(len(block) + 1, 1 << 30)),
+            arrow_json.ParseOptions(explicit_schema=pa.schema(types), unexpected_field_behavior=other_keys),
+        )
+        # Arrow does not check that the text is UTF-8.
+        table.validate(full=True)
+        return {name: table[key] for name, key in keys.items()}
+
+    if len(types) == len(header):
+        # If no row has another key, there is no need to search for the optional ones.
+        with suppress(pa.ArrowInvalid):
+            return parse("error")
+    absent = [name for name in request.optional.values() if name not in keys]
+    return None if _mentions(block, absent) else parse("ignore")
