@@ -5,13 +5,14 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tctl._cached import cached_property
 from tctl._core.interrupts import checkpoint
-from tctl._types import Case, Codes, Floats, Integers
+from tctl._types import Case, Codes, Flags, Floats, Integers
 from tctl.errors import InputError
 
 # No leading zeros: 007 is a name, not the number 7. No bare exponent either: 1e5 may be a hash.
@@ -20,6 +21,8 @@ _EXPONENT = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{1,2}")
 # East Asian keyboards type ASCII in full width. Other compatibility forms, such as ², mean something else.
 _HALF_WIDTH = {0xFF01 + i: 0x21 + i for i in range(94)} | {0x3000: 0x20}
 _TRUTH = {"true": "1", "false": "0"}
+# The start of each line of folded ASCII that `label_key` may respell, and of few others.
+_RESPELT = re.compile(r"\n(?:true\n|false\n|-0\n|-?[0-9]*+(?:\.|e[+-]))")
 _OUTCOMES = {"yes": "1", "y": "1", "no": "0", "n": "0"}
 # How R, pandas, spreadsheets and databases write a missing number or flag. State labels never use this.
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")
@@ -49,6 +52,14 @@ def label_key(value: object, case: Case = "keep") -> str:
         text = "0" if text == "-0" else text
     folded = text.casefold()
     return _TRUTH.get(folded, folded if case == "merge" else text)
+
+
+def _label_keys(texts: Sequence[str], case: Case) -> Sequence[str]:
+    """The `label_key` of each spelling. One search shows that most columns need no more than folding."""
+    lines = "\n".join(["", *texts, ""])
+    if not lines.isascii() or _RESPELT.search(lines.lower()):
+        return [label_key(text, case) for text in texts]
+    return list(map(str.lower, texts)) if case == "merge" else texts
 
 
 def outcome_key(value: object) -> str:
@@ -83,16 +94,14 @@ class Labels:
     @classmethod
     def of(cls, name: str, values: Iterable[object], case: Case = "error") -> tuple[Self, Codes]:
         """The labels among `values`, each as first spelt, and the code of each value."""
-        texts = [spelling(value) for value in values]
-        keys = [label_key(text, case) for text in texts]
-        index = {key: code for code, key in enumerate(sorted(set(keys)))}
-        codes = np.fromiter(map(index.__getitem__, keys), np.int32, len(keys))
-        first = np.empty(len(index), np.intp)
-        first[codes[::-1]] = np.arange(len(codes))[::-1]
-        labels = cls(name, tuple(map(texts.__getitem__, first.tolist())), case)
-        labels.__dict__["_index"] = index
-        if case == "error" and len(set(map(str.casefold, index))) < len(index):
-            for key, code in index.items():
+        texts = [value.strip() if type(value) is str else spelling(value) for value in values]
+        keys = _label_keys(texts, case)
+        order = np.fromiter(sorted(range(len(keys)), key=keys.__getitem__), np.intp, len(keys))
+        codes, is_first = _rank_sorted(np.array(keys, object)[order], order)
+        labels = cls(name, tuple(np.array(texts, object)[order[is_first]].tolist()), case)
+        may_clash = case == "error" and (joined := "".join(keys)) != joined.casefold()
+        if may_clash and len(set(map(str.casefold, keys))) < len(labels):
+            for key, code in labels._index.items():
                 if (twin := labels._by_folded_key[key.casefold()]) != code:
                     raise case_clash(name, labels.spellings[code], labels.spellings[twin])
         return labels, codes
@@ -102,7 +111,9 @@ class Labels:
 
     @cached_property
     def _index(self) -> dict[str, int]:
-        return {label_key(text, self.case): code for code, text in enumerate(self.spellings)}
+        return dict(
+            zip(_label_keys(list(map(spelling, self.spellings)), self.case), range(len(self)), strict=True)
+        )
 
     @cached_property
     def _by_folded_key(self) -> dict[str, int]:
@@ -163,13 +174,14 @@ def rank_rows(columns: Sequence[Integers], sizes: Sequence[int], n_rows: int) ->
     span = 1
     for column, size in zip(columns, sizes, strict=True):
         if span * size >= 1 << 62:
-            ranks, span = _rank(key, span)
-            key = ranks.astype(np.int64)
+            ranks, distinct = rank_keys(key, span)
+            key, span = ranks.astype(np.int64), len(distinct)
         key *= size
         key += column
         span *= size
-    ranks, n_distinct = _rank(key, span)
-    example = np.empty(n_distinct, np.intp)
+    ranks, distinct = rank_keys(key, span)
+    del key
+    example = np.empty(len(distinct), np.intp)
     example[ranks] = np.arange(n_rows)
     return ranks, example
 
@@ -179,13 +191,34 @@ def sum_by(codes: Integers, weights: Floats, n_codes: int = 0) -> Floats:
     return np.bincount(codes, weights, n_codes).astype(np.float64, copy=False)
 
 
-def _rank(key: Integers, span: int) -> tuple[Codes, int]:
-    if span > 8 * len(key) + 4096:
-        distinct, ranks = np.unique(key, return_inverse=True)
-        return ranks.astype(np.int32), len(distinct)
+def rank_keys(key: Integers, span: int) -> tuple[Codes, Integers]:
+    """Each key's rank, and the distinct keys in order. `key` holds int64s below `span`, and is used up."""
+    if span > 4 * len(key) + 4096:
+        if int(span) << (bits := len(key).bit_length()) < 1 << 63:
+            # Sorting keys that carry their positions is much faster than argsort.
+            key <<= bits
+            key |= np.arange(len(key))
+            key.sort()
+            order = key & ((1 << bits) - 1)
+            key >>= bits
+        else:
+            order = key.argsort()
+            key.sort()
+        ranks, is_first = _rank_sorted(key, order)
+        del order
+        return ranks, key[is_first]
     present = np.zeros(span, np.bool_)
     present[key] = True
     distinct = present.nonzero()[0]
     rank_of_key = np.empty(span, np.int32)
     rank_of_key[distinct] = np.arange(len(distinct))
-    return rank_of_key[key], len(distinct)
+    return rank_of_key.take(key), distinct
+
+
+def _rank_sorted(ordered: NDArray[Any], order: Integers) -> tuple[Codes, Flags]:
+    """Each value's rank, given values[order] in sorted order, and which of those is the first of its kind."""
+    is_first, ranks = np.zeros(len(order), np.bool_), np.empty(len(order), np.int32)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    ranks[order] = is_first.cumsum(dtype=np.int32)
+    is_first[:1] = True
+    return ranks, is_first

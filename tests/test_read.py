@@ -437,3 +437,15 @@ def test_a_bad_format_or_argument_is_explained(read, name, content, options, mes
 def test_a_bad_source_is_explained(source, message):
     with pytest.raises(tctl.InputError, match=message):
         tctl.read(source, state=[])
+
+
+@pytest.mark.parametrize("rows_to_sort", [0, 1 << 22])
+def test_transitions_that_seldom_repeat(small_batches, monkeypatch, rows_to_sort):
+    monkeypatch.setattr(assemble, "_ROWS_TO_SORT", rows_to_sort)
+    states = np.random.default_rng(0).integers(100, size=6000)
+    corpus = tctl.read({"dialogue": np.arange(6000) // 3, "s": states, "action": ["a"] * 6000}, state=["s"])
+    moves = corpus.transitions
+    following = states.reshape(-1, 3)[:, [1, 2, 2]].ravel()
+    for codes, expected in ((moves.state, states), (moves.next_state, following)):
+        assert corpus.states.decode(codes[corpus.steps])["s"] == list(map(str, expected))
+    assert len(moves) == len(set(zip(states, following, np.arange(6000) % 3 == 2, strict=True)))

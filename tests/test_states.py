@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import tctl
-from tctl._labels import label_key, rank_rows
+from tctl._labels import Labels, label_key, rank_keys, rank_rows
 from tests.logs import at, corpus_of, dialogue, fitted, rows_of
 
 
@@ -175,3 +175,26 @@ def test_a_binned_column_takes_true_as_1():
     rows = [{"dialogue": n, "s": n, "action": "x", "score": n} for n in range(3)]
     model = tctl.RewardShaping(states=tctl.States(bins={"s": [0.5, 1.5]})).fit(tctl.read(rows, state=["s"]))
     assert [model.value({"s": flag}) for flag in (False, "TRUE")] == pytest.approx([0, 1])
+
+
+@given(
+    st.lists(
+        st.from_regex(r" ?(True|false|[aA１\n]|-?[07]{0,2}(\.[05]{1,2})?([eE][+-]1)?)", fullmatch=True),
+        max_size=4,
+    ),
+    st.sampled_from(["keep", "merge"]),
+)
+def test_a_column_is_keyed_like_its_labels_one_by_one(values, case):
+    keys = [label_key(value, case) for value in values]
+    distinct = sorted(set(keys))
+    labels, codes = Labels.of("x", values, case)
+    assert codes.tolist() == list(map(distinct.index, keys)) == list(map(labels.code, values))
+    assert labels.spellings == tuple(values[keys.index(key)].strip() for key in distinct)
+
+
+@pytest.mark.parametrize("span", [50, 1 << 20, (1 << 55) - 1, 1 << 56, 1 << 62])
+def test_rank_keys(span):
+    rng = np.random.default_rng(0)
+    keys = np.append(rng.choice(rng.integers(span, size=40), 200), [0, span - 1])
+    distinct, ranks = np.unique(keys, return_inverse=True)
+    assert [part.tolist() for part in rank_keys(keys, span)] == [ranks.tolist(), distinct.tolist()]

@@ -11,7 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tctl._core.rows import RowCoder, destinations
-from tctl._labels import LabelRows, Labels, narrowest, rank_rows
+from tctl._labels import LabelRows, Labels, narrowest, rank_keys, rank_rows
 from tctl._parallel import stream
 from tctl._types import Codes, Flags, Integers, Offsets, Steps
 from tctl.corpus import Corpus, Transitions
@@ -19,9 +19,8 @@ from tctl.errors import InputError
 from tctl.io.scan import Scan
 
 _ROWS_AT_ONCE = 1 << 17
-# A transition's key holds, from the top: whether it ends the dialogue, its state and action, its next state.
-_ENDS = 1 << 62
-_PAIR_SHIFT = 31
+# Sorting needs room for every row's key, which a log of this many rows can always spare.
+_ROWS_TO_SORT = 1 << 22
 
 
 def assemble(log: Scan, n_threads: int | None) -> Corpus:
@@ -30,18 +29,24 @@ def assemble(log: Scan, n_threads: int | None) -> Corpus:
     ids = log.ids.finish()
     states, state_of_move = _label_rows(log, request.state)
     actions, action_of_move = _label_rows(log, request.action)
-    pair_of_move, move_of_pair = rank_rows(
-        [state_of_move, action_of_move], [len(states), len(actions)], len(state_of_move)
+    pair_of_move, pairs = rank_keys(
+        state_of_move * np.int64(len(actions)) + action_of_move, len(states) * len(actions)
     )
     no_action = np.all(actions.codes == np.array([labels.code("") for labels in actions.columns]), axis=1)
-    key_of_move = np.where(no_action[action_of_move], -1, pair_of_move.astype(np.int64) << _PAIR_SHIFT)
+    pair_of_move[no_action[action_of_move]] = -1
+    state_of_pair, action_of_pair = (part.astype(np.int32) for part in np.divmod(pairs, len(actions)))
+    state_bits, pair_bits = len(states).bit_length(), len(pairs).bit_length()
+    del action_of_move, pairs
 
-    linker = _Linker(log, *_by_dialogue(log, len(ids)), key_of_move, state_of_move)
+    ends = 1 << (state_bits + pair_bits)
+    linker = _Linker(log, *_by_dialogue(log, len(ids)), pair_of_move, state_of_move, state_bits, ends)
     keys, steps, offsets, logged = linker.link(n_threads)
-    del linker, key_of_move
-    moves = move_of_pair[(keys & (_ENDS - 1)) >> _PAIR_SHIFT]
-    next_states = (keys & ((1 << _PAIR_SHIFT) - 1)).astype(np.int32)
-    n_inner = int(np.searchsorted(keys, _ENDS))
+    del linker, pair_of_move, state_of_move
+    n_inner = int(np.searchsorted(keys, ends))
+    next_states = (keys & ((1 << state_bits) - 1)).astype(np.int32)
+    keys &= ends - 1
+    keys >>= state_bits
+    transitions = Transitions(state_of_pair.take(keys), action_of_pair.take(keys), next_states, n_inner)
 
     score, outcome = log.finish("score"), log.finish("completed")
     flags = sorted(log.flags)
@@ -54,7 +59,7 @@ def assemble(log: Scan, n_threads: int | None) -> Corpus:
     return Corpus(
         states=states,
         actions=actions,
-        transitions=Transitions(state_of_move[moves], action_of_move[moves], next_states, n_inner),
+        transitions=transitions,
         steps=steps,
         offsets=offsets,
         score=np.full(len(ids), np.nan) if score is None else score,
@@ -120,27 +125,40 @@ def _by_dialogue(log: Scan, n_dialogues: int) -> tuple[dict[str, NDArray[Any]], 
 
 @dataclass
 class _Linker:
-    """Turns rows into decisions, a few dialogues at a time so that the work stays in the cache."""
+    """Turns rows into decisions, a few dialogues at a time so that the work stays in the cache.
+
+    A transition's key holds, from the top: the bit `ends` if it ends its dialogue, its pair of state and
+    action, and its next state in the lowest `state_bits`.
+    """
 
     log: Scan
     columns: dict[str, NDArray[Any]]
     starts: Offsets
-    #: The move's part of a transition's key, or -1 if it has no action.
-    key_of_move: Offsets
+    #: -1 if the move has no action.
+    pair_of_move: Codes
     state_of_move: Codes
+    state_bits: int
+    ends: int
 
-    def link(self, n_threads: int | None) -> tuple[Offsets, Steps, Offsets, dict[str, NDArray[Any]]]:
+    def link(self, n_threads: int | None) -> tuple[Integers, Steps, Offsets, dict[str, NDArray[Any]]]:
         """The sorted keys of the distinct transitions, the steps, the offsets and the optional columns."""
         cuts = np.searchsorted(self.starts, np.arange(0, self.starts[-1], _ROWS_AT_ONCE))
         pieces = pairwise(sorted({*cuts.tolist(), len(self.starts) - 1}))
-        coder, codes, new_keys = RowCoder(), [], []
+        coder, codes, new_keys, n_keys = RowCoder(), [], [], 0
+        may_sort_all = self.starts[-1] <= max(_ROWS_TO_SORT, 2 * len(self.pair_of_move))
         offsets, n_dialogues, counted = np.zeros(len(self.starts), np.int64), 0, True
         parts: dict[str, list[NDArray[Any]]] = {}
         with closing(stream(self._decisions, pieces, n_threads)) as results:
             for keys, ends, logged, turns_count in results:
-                piece_codes, new = coder.code([(keys.view(np.uint8), 8)], len(keys))
-                codes.append(piece_codes.astype(narrowest(coder.n_codes)))
-                new_keys.append(keys.take(new))
+                # Hashing only thins out the keys to sort, which does not pay if few of them repeat.
+                if may_sort_all and 4 * n_keys > 3 * offsets[n_dialogues]:
+                    piece_codes = np.arange(n_keys, n_keys + len(keys), dtype=np.int32)
+                    new_keys.append(keys)
+                else:
+                    piece_codes, new = coder.code([(keys.view(np.uint8), 8)], len(keys))
+                    new_keys.append(keys.take(new))
+                n_keys += len(new_keys[-1])
+                codes.append(piece_codes.astype(narrowest(n_keys)))
                 offsets[n_dialogues + 1 :][: len(ends)] = offsets[n_dialogues] + ends
                 n_dialogues += len(ends)
                 counted &= turns_count
@@ -156,14 +174,14 @@ class _Linker:
 
         keys = np.concatenate(new_keys)
         del new_keys
-        order = np.argsort(keys)
-        step_of_code = np.empty(len(keys), narrowest(len(keys)))
-        step_of_code[order] = np.arange(len(keys), dtype=step_of_code.dtype)
+        ranks, distinct = rank_keys(keys, 2 * self.ends)
+        step_of_code = ranks.astype(narrowest(len(distinct)))
+        del keys, ranks
         steps, start = np.empty(offsets[-1], step_of_code.dtype), 0
         for piece_steps in stream(step_of_code.take, (codes.pop(0) for _ in range(len(codes))), n_threads):
             steps[start : start + len(piece_steps)] = piece_steps
             start += len(piece_steps)
-        return keys.take(order), steps, offsets, logged
+        return distinct, steps, offsets, logged
 
     def _decisions(self, piece: tuple[int, int]) -> tuple[Offsets, Offsets, dict[str, NDArray[Any]], bool]:
         """Some dialogues' keys, ends and optional columns, and whether their turns just count from 0."""
@@ -171,7 +189,8 @@ class _Linker:
         request = self.log.request
         turns_count = "turn" not in rows.columns or rows.sort_by_turn()
         moves = rows.columns.pop("move").astype(np.intp)
-        keys, states = self.key_of_move.take(moves), self.state_of_move.take(moves)
+        keys = np.left_shift(self.pair_of_move.take(moves), self.state_bits, dtype=np.int64)
+        states = self.state_of_move.take(moves)
         acts = keys >= 0
         has_final = ~acts[rows.last]
         last_decision = rows.last - has_final
@@ -188,7 +207,7 @@ class _Linker:
                 request.action[0],
                 "has no action at all. Fill it in, or delete the row if it is a total or a note.",
             )
-        ending = keys[last_decision] | states[rows.last] | _ENDS
+        ending = keys[last_decision] | states[rows.last] | self.ends
         keys[:-1] |= states[1:]
         keys[last_decision] = ending
 

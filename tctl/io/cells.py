@@ -12,7 +12,7 @@ from pyarrow import compute
 
 from tctl._core.rows import RowCoder, small_counts
 from tctl._labels import MISSING_WORDS, label_key
-from tctl._types import Codes, Floats
+from tctl._types import Codes, Floats, Integers
 from tctl.io.columns import BadRowError
 
 _NUMBER = r"^(?:[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|[+-]?inf(?:inity)?)$"
@@ -66,7 +66,7 @@ def distinct(columns: Sequence[Any], coder: RowCoder | None = None) -> tuple[Cod
     return (coder or RowCoder()).code(memory(columns), len(columns[0]))
 
 
-def take(column: Any, rows: Codes) -> Any:
+def take(column: Any, rows: Integers) -> Any:
     """Some rows, given in rising order."""
     return column if len(rows) == len(column) else column.take(rows)
 

@@ -23,6 +23,7 @@ from tctl.io.columns import BadRowError, Part, Request, Source
 from tctl.io.digest import Coded, Digest, digest
 
 _ABSENT: dict[str, Any] = {"completed": np.uint8(0), "group": np.int32(-1)}
+_NO_TEXTS = pa.nulls(0, pa.string())
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
 
 
@@ -30,7 +31,7 @@ class Texts:
     """The distinct texts of a column, in order of first appearance."""
 
     def __init__(self) -> None:
-        self._coder, self._parts = RowCoder(), [pa.array([], pa.string())]
+        self._coder, self._parts = RowCoder(), [_NO_TEXTS]
         self._count = 0
 
     def __len__(self) -> int:
@@ -91,8 +92,9 @@ class Moves:
                 f"The log has over {MAX_STATES:,} distinct combinations of state and action. Column {name!r} "
                 f"has the most values, {len(texts):,} so far. Leave it out of the state, or round it."
             )
+        rows = new.astype(np.intp)
         for parts, column in zip(self.parts.values(), coded, strict=True):
-            parts.append(column.take(new))
+            parts.append(cells.take(column, rows))
         return (codes + self._n_earlier).astype(narrowest(self._n_earlier + self._coder.n_codes))
 
     def finish(self) -> None:
