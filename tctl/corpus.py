@@ -68,10 +68,15 @@ class Corpus:
 
     def __post_init__(self) -> None:
         # Kernels index with these arrays unchecked, so they are checked once here and then locked.
+        tables = (self, self.transitions, self.states, self.actions)
+        for members in map(vars, tables):
+            for name, value in members.items():
+                # A buffer from elsewhere, as in unpickling, can start at any address.
+                if isinstance(value, np.ndarray) and not value.flags.aligned:
+                    members[name] = value.copy()
         problem = self._problem()
         if problem:
             raise InputError(f"These arrays are not a corpus: {problem}. Make one with tctl.read.")
-        tables = (self, self.transitions, self.states, self.actions)
         for array in (value for table in tables for value in vars(table).values()):
             if isinstance(array, np.ndarray):
                 array.flags.writeable = False

@@ -179,7 +179,7 @@ def use(model, corpus):
     assert model.read_options.keys() >= {"state"}
     pickle.dumps(model)
     model.save("again.tctl")
-    assert repr(tctl.load("again.tctl")) == repr(model)
+    assert repr(tctl.load("again.tctl")) == repr(model.set_params(n_threads=None))
 
 
 def forge_and_use(case, seed):

@@ -25,9 +25,14 @@ cdef class Layout:
         cdef const i32[::1] ending_final = graph.ending_final
         self.owner = first_pair, first_successor, successor, ending_pair, ending_final
         # A log of one-turn dialogues has no successors to point at, but NULL would mean dense rows.
-        cdef const i32* successors = &ending_pair[0]
+        cdef const i32* successors = <const i32*>&first_pair[0]
         if successor.shape[0]:
             successors = &successor[0]
+        # The graph of a policy that never ends has no endings.
+        cdef const i32* pairs = NULL
+        cdef const i32* finals = NULL
+        if ending_pair.shape[0]:
+            pairs, finals = &ending_pair[0], &ending_final[0]
         self.edges = Edges(
             first_pair.shape[0] - 1,
             first_successor.shape[0] - 1,
@@ -37,8 +42,8 @@ cdef class Layout:
             &first_pair[0],
             &first_successor[0],
             successors,
-            &ending_pair[0],
-            &ending_final[0],
+            pairs,
+            finals,
         )
 
 
