@@ -219,7 +219,9 @@ def test_an_odd_argument_is_used_or_refused(function, sound):
     function(**sound)
     rng = random.Random(0)
     for name, value in odd_arguments(function, sound):
-        if rng.random() < 0.2 or sparse.issparse(value[0] if isinstance(value, list) and value else value):
+        first = value[0] if isinstance(value, list) and value else value
+        misaligned = isinstance(value, np.ndarray) and not value.flags.aligned
+        if rng.random() < 0.2 or misaligned or sparse.issparse(first):
             # Python's own words will do for a value of quite the wrong type.
             with contextlib.suppress(ValueError, TypeError, OverflowError):
                 function(**sound | {name: value})

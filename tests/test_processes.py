@@ -167,9 +167,9 @@ def fork_beside(job, in_child):
     running.wait()
     stop.wait(0.003)
     if not (child := os.fork()):
-        faulthandler.register(signal.SIGALRM, chain=True)
-        signal.alarm(PATIENCE)
         try:
+            faulthandler.register(signal.SIGALRM, sys.__stderr__, chain=True)
+            signal.alarm(PATIENCE)
             os._exit(0 if in_child() else 1)
         finally:
             os._exit(2)

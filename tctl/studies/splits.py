@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tctl._arrays import packed
 from tctl._core import splits as kernel
 from tctl._core.splits import Role
 from tctl._types import Integers, Steps
@@ -104,7 +105,7 @@ def _positions(listed: Any) -> Integers:
 
 
 def _give_role(positions: Integers, role: Role, table: Steps, index: int) -> None:
-    n_given = kernel.assign(positions.astype(np.int64, copy=False), role, table, index)
+    n_given = kernel.assign(packed(positions, np.int64), role, table, index)
     if n_given == len(positions):
         return
     position, n = positions[n_given], table.shape[1]
