@@ -101,7 +101,7 @@ def _by_dialogue(log: Scan, n_dialogues: int) -> tuple[dict[str, NDArray[Any]], 
     in_order, latest = True, 0
     for batch in log.batches:
         np.add.at(starts, batch.dialogues + 1, batch.lengths.astype(np.int64))
-        in_order &= bool(np.all(np.diff(batch.dialogues, prepend=np.int32(latest)) >= 0))
+        in_order &= bool(batch.dialogues[0] >= latest and (batch.dialogues[1:] >= batch.dialogues[:-1]).all())
         latest = batch.dialogues[-1]
     starts[0] = 0
     np.cumsum(starts, out=starts)

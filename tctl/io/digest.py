@@ -22,7 +22,7 @@ from tctl.io.columns import BadRowError, Batch, Request, header_key, header_patt
 
 DIALOGUE_NUMBERS = ("score", "pre", "post")
 ROW_NUMBERS = ("turn", "reward", "propensity")
-_SAMPLE = 4096
+_SAMPLE = 1024
 
 
 @dataclass
@@ -82,7 +82,7 @@ def digest(batch: Batch, request: Request, decimal_comma: bool) -> Digest:
         move_of_row,
         moves,
         starts,
-        np.diff(starts, append=np.int32(n_rows)),
+        np.append(starts[1:], np.int32(n_rows)) - starts,
         ids=cleaned(request.dialogue, starts, cells.names),
         groups=cleaned(named["group"], starts, cells.names, _other_use("group"))
         if "group" in named
@@ -130,7 +130,7 @@ def _filled(texts: Any) -> Flags:
 def _distinct_moves(columns: list[Any]) -> tuple[Codes, Codes]:
     """Each row's move and each move's first row. If few rows repeat, each is left a move of its own."""
     n_rows = len(columns[0])
-    if n_rows > 2 * _SAMPLE and 2 * len(cells.distinct([c[:_SAMPLE] for c in columns])[1]) > _SAMPLE:
+    if n_rows > 4 * _SAMPLE and len(cells.distinct([c[:_SAMPLE] for c in columns])[1]) > 0.8 * _SAMPLE:
         return (np.arange(n_rows, dtype=np.int32),) * 2
     return cells.distinct(columns)
 

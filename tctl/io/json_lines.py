@@ -105,6 +105,8 @@ def _require_columns(file: TextFile, request: Request) -> None:
 
     for number, block in enumerate(file.blocks(_whole_lines)):
         if number == 0:
+            if request.required.keys() <= set(keys_of(_records(block, 1))):
+                return
             header = keys_of(_records(block, _SAMPLE_LINES))
         if _mentions(block, lacking()):
             try:

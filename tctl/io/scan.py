@@ -59,7 +59,7 @@ class Texts:
     def finish(self) -> Any:
         """All the texts as one array. Nothing can be coded after this."""
         del self._coder
-        wide = sum(part.nbytes for part in self._parts) >= 1 << 31
+        wide = sum(part.get_total_buffer_size() for part in self._parts) >= 1 << 31
         self._parts = [
             pa.concat_arrays([p.cast(pa.large_string()) for p in self._parts] if wide else self._parts)
         ]
