@@ -75,7 +75,7 @@ def test_a_version_1_file_gives_a_policy_and_knows_its_log():
     model = tctl.load(Path(__file__).parent / "data" / "version-1.tctl")
     assert model.policy.act({"slot": "empty"}) is None
     assert sum(model.policy.probabilities({"slot": "empty"}).values()) == pytest.approx(1)
-    assert len(model.safe_policy(min_count=0).table()) == 0
+    assert model.safe_policy(min_count=0).table()["action"] == ["ask", "confirm"]
     log = tctl.read(Path(__file__).parent / "data" / "six-dialogues.csv", state=["slot"])
     assert tctl.evaluate(model.policy, log).overlap == 1
 
