@@ -24,7 +24,7 @@ CHART = PAGE.parent / "figures" / "performance.svg"
 PEERS = ("numpy", "scipy", "pyarrow", "polars", "numba", "quantecon", "pymdptoolbox", "scikit-learn")
 SECTIONS = {
     "Fitting and using a reward": ("fit", "additive"),
-    "Studies": ("curve", "features", "advice"),
+    "Studies": ("curve", "features"),
     "Starting and reading": ("start", "read", "transcripts"),
     "Simulating": ("simulate", "gym"),
     "Plain arrays": ("solve", "lspi", "returns"),

@@ -20,7 +20,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: python -m pip install "cibuildwheel>=3,<4" abi3audit
+      - run: python -m pip install "cibuildwheel>=4,<5" abi3audit
       - run: python -m cibuildwheel --output-dir dist
       - run: abi3audit --strict dist/*.whl
         shell: bash
