@@ -23,6 +23,7 @@ from tctl.io.columns import BadRowError, Part, Request, Source
 from tctl.io.digest import Coded, Digest, digest
 
 _ABSENT: dict[str, Any] = {"completed": np.uint8(0), "group": np.int32(-1)}
+_MANY_ROWS = 1 << 22
 _NO_TEXTS = pa.nulls(0, pa.string())
 _SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
 
@@ -160,6 +161,13 @@ class Scan:
         values = {"move": self.moves.code(batch.moves).take(batch.move_of_row)} | batch.row_numbers
         lengths = batch.run_lengths.astype(narrowest(int(batch.run_lengths.max()) + 1))
         self.batches.append(Rows(dialogues, lengths, values))
+        if (
+            self._n_rows > _MANY_ROWS
+            and 4 * len(lengths) > len(batch.move_of_row)
+            and len(self.batches) % 8 == 0
+        ):
+            # Short runs, as of interleaved rows, take much room. NumPy cannot use what Arrow has freed.
+            pa.default_memory_pool().release_unused()
         for role, numbers in batch.run_numbers.items():
             self._agree(role, batch, numbers, float)
         if batch.flags is not None:
