@@ -161,11 +161,7 @@ class Scan:
         values = {"move": self.moves.code(batch.moves).take(batch.move_of_row)} | batch.row_numbers
         lengths = batch.run_lengths.astype(narrowest(int(batch.run_lengths.max()) + 1))
         self.batches.append(Rows(dialogues, lengths, values))
-        if (
-            self._n_rows > _MANY_ROWS
-            and 4 * len(lengths) > len(batch.move_of_row)
-            and len(self.batches) % 8 == 0
-        ):
+        if self._n_rows > _MANY_ROWS and 4 * len(lengths) > len(batch.move_of_row):
             # Short runs, as of interleaved rows, take much room. NumPy cannot use what Arrow has freed.
             pa.default_memory_pool().release_unused()
         for role, numbers in batch.run_numbers.items():

@@ -15,7 +15,7 @@ import pyarrow as pa
 from tctl.errors import InputError
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
-BLOCK_BYTES = 1 << 22
+BLOCK_BYTES = 6 << 20
 
 
 class TextFile:
