@@ -87,13 +87,18 @@ class Chain:
 
     def occupancy(self, policy: Floats, starts: Floats, horizon: int) -> tuple[Floats, float]:
         """Each state's visits per dialogue within `horizon` turns, and the share of dialogues still going."""
+        from scipy import sparse
+
         graph = self.graph
         source = graph.pair_state[graph.inner_pair]
         flow = policy[graph.inner_pair] * self.edge_chance[: graph.n_inner]
+        # The actions are summed out once, which pays over the many turns of a long dialogue.
+        onward = sparse.csr_array((flow, (graph.successor, source)), shape=(graph.n_states,) * 2)
+        onward.eliminate_zeros()
         visits, present = np.zeros(graph.n_states), starts / starts.sum()
         for _ in range(horizon):
             visits += present
-            present = sum_by(graph.successor, present[source] * flow, graph.n_states)
+            present = onward @ present
             if present.sum() < 1e-9:
                 break
         return visits, float(present.sum())
