@@ -112,7 +112,7 @@ class Catalogue:
         table = {}
         for i, rule in enumerate(self.rules):
             spellings = np.array([*rule.labels.spellings, POOLED_LABEL], object)
-            table[rule.labels.name] = spellings[np.append(self.rows[:, i], -1)[codes]].tolist()
+            table[rule.labels.name] = spellings[np.append(self.rows[:, i], np.int32(-1))[codes]].tolist()
         return table
 
     def to_tree(self) -> _archive.Tree:

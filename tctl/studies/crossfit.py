@@ -146,7 +146,7 @@ class _Model:
         """The best coarse (0) or fine (1) policy by `training`: each state's pair, and its stand-in."""
         learnt = self._learnt[which]
         choice = learnt.plan(self._gamma, training)[0]
-        action = np.append(learnt.graph.pair_action[choice] + 1, -1)[self._own_state[which]]
+        action = np.append(learnt.graph.pair_action[choice] + 1, np.int32(-1))[self._own_state[which]]
         rows = np.arange(len(action)), self._coarse_state
         return np.stack([self._graph.find_pairs(states, action) for states in rows], axis=1, dtype=np.int64)
 
