@@ -184,3 +184,11 @@ def test_dialogues_of_one_length_are_not_taken_for_a_loop():
     result = tctl.evaluate({}, corpus_of([dialogue("a x " * 30 + "end", i % 2) for i in range(60)]))
     assert result.reliable
     assert result.length == pytest.approx(30, rel=1e-3)
+
+
+def test_going_on_where_a_confounded_log_ended_gets_no_verdict():
+    good = tctl.simulate.best_policy()
+    log = tctl.simulate.restaurant(5000, policy=good, difficulty=tctl.simulate.Difficulty())
+    result = tctl.evaluate(good, log)
+    assert not result.reliable
+    assert any("goes on where the log ended" in reason for reason in result.reasons)

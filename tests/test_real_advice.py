@@ -118,3 +118,10 @@ def test_mathdial_no_advice_says_goodbye(mathdial):
 def test_star_has_long_dialogues_and_no_signal(real_logs, method):
     star = tctl.read(real_logs / "star.csv", state=["last_input", "last_action"])
     assert not len(method().fit(shuffled(star), warn=False).safe_policy(randomised=True).table())
+
+
+def test_saying_goodbye_a_little_sooner_is_not_called_better(real_logs):
+    lessons = tctl.read(real_logs / "mathdial.csv", state=["last_sys_act", "student_reply"])
+    result = tctl.evaluate({("generic", "short"): "generic"}, lessons, warn=False)
+    assert not result.reliable
+    assert any("sooner" in reason for reason in result.reasons)

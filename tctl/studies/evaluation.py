@@ -169,7 +169,10 @@ def evaluate(
     added = visits[graph.pair_state] * np.maximum(target.chance - chain.logged, 0)
     unlogged = visits[target.unlogged_state] * target.unlogged_chance
     coverage = 1 - (added[chain.pair_count < MIN_COUNT].sum() + unlogged.sum()) / visits.sum()
-    sooner = (visits * np.maximum(graph.by_state((acting - chain.logged) * chain.ends), 0)).sum()
+    more_endings = visits * graph.by_state((acting - chain.logged) * chain.ends)
+    sooner, later = more_endings.clip(0).sum(), (-more_endings).clip(0).sum()
+    # However few, endings that were moved forward could each have swapped the worst score for the best.
+    gain_from_endings = 1e-9 < estimate.value <= sooner * np.ptp(paths.score)
     is_random = paths.randomised(randomised)
     overlap = 0.0
     if isinstance(policy, (SafePolicy, GreedyPolicy)):
@@ -195,8 +198,11 @@ def evaluate(
         "loops.": unfinished > _MOST_UNFINISHED,
         "The policy ends dialogues sooner, and the log did not choose its endings at random: they may score "
         "well only because they came on easy tasks. Try it on a random share of live dialogues.": (
-            not is_random and sooner > SOONER
+            not is_random and (sooner > SOONER or gain_from_endings)
         ),
+        "The policy goes on where the log ended, and the log did not choose its endings at random: going on "
+        "may score badly only because it happened on hard tasks. Try it on a random share of live "
+        "dialogues.": not is_random and later > SOONER,
     }
 
     # A dialogue that takes a step that the log never took could end with any score.
