@@ -33,7 +33,7 @@ from tctl.rewards.effects import (
     total,
 )
 from tctl.rewards.reward import Reward, Terms
-from tctl.rewards.tally import Tally, outlier_notes
+from tctl.rewards.tally import Tally, clipped_scores, outlier_notes
 from tctl.states.space import Space
 
 
@@ -193,9 +193,7 @@ class LinearModel(RewardModel):
             raise InputError("The scores overflow. Divide them by a constant.")
         if score_range < 1e-290:
             raise InputError("The scores underflow. Multiply them by a constant.")
-        clipped = np.where(corpus.score < scores["low_fence"], scores["low"], corpus.score)
-        clipped = np.where(clipped > scores["high_fence"], scores["high"], clipped)
-        relative = (clipped - tally.mean_score) / score_range
+        relative = (clipped_scores(corpus, scores) - tally.mean_score) / score_range
         spread = float(np.nanstd(relative))
 
         space, moves = Space.learn(self.states, corpus, tally.counts)

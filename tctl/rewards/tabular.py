@@ -56,9 +56,7 @@ class TabularModel(RewardModel):
             floor=math.nan if self.floor == "min" else finite_number('floor, unless "min",', self.floor),
             monte_carlo=one_of("evaluation", self.evaluation, ("model", "monte_carlo")) == "monte_carlo",
             clip_outliers=bool(self.clip_outliers),
-            n_threads=self.n_threads
-            if self.n_threads is None
-            else whole_number("n_threads", self.n_threads, least=1),
+            n_threads=self.n_threads,
         )
 
     def _fit_tables(self, corpus: Corpus, *, split: bool) -> tuple[Tables, list[str]]:

@@ -39,6 +39,11 @@ def survey_scores(corpus: Corpus, clip_outliers: bool) -> survey.Scores:
     return scores
 
 
+def clipped_scores(corpus: Corpus, scores: survey.Scores) -> Floats:
+    raised = np.where(corpus.score < scores["low_fence"], scores["low"], corpus.score)
+    return np.where(raised > scores["high_fence"], scores["high"], raised)
+
+
 def outlier_notes(corpus: Corpus, scores: survey.Scores) -> list[str]:
     if math.isinf(scores["low_fence"]):
         return []

@@ -11,7 +11,7 @@ from tctl._arrays import real_array, require
 from tctl._types import Action, Floats, Integers, State
 from tctl.corpus import Corpus, require_corpus
 from tctl.errors import InputError, finite_number, one_of
-from tctl.rewards.tally import outlier_notes, survey_scores
+from tctl.rewards.tally import clipped_scores, outlier_notes, survey_scores
 from tctl.studies.folds import groups_by_name
 
 OutcomeLike: TypeAlias = str | ArrayLike | Callable[[Corpus], ArrayLike]
@@ -146,8 +146,7 @@ def _named(corpus: Corpus, outcome: str, clip_outliers: bool, notes: list[str]) 
     found, scores = survey_scores(corpus, bool(clip_outliers)), corpus.score
     if clipped := outlier_notes(corpus, found):
         notes += clipped
-        scores = np.where(scores < found["low_fence"], found["low"], scores)
-        scores = np.where(scores > found["high_fence"], found["high"], scores)
+        scores = clipped_scores(corpus, found)
     return (
         ("score", scores) if outcome == "score" else ("median split of score", median_split(corpus, scores))
     )
