@@ -26,15 +26,15 @@ if TYPE_CHECKING:
     from tctl.io.decisions import transcript_features
     from tctl.io.live import LiveRewards
     from tctl.io.transcripts import read_transcripts
-    from tctl.planning.linear_q import LinearQ
-    from tctl.planning.lspi import lspi, lstdq
+    from tctl.planning.linear.lspi import lspi, lstdq
+    from tctl.planning.linear.q import LinearQ
     from tctl.report.fit import fit_report
     from tctl.studies.advice import advise
     from tctl.studies.curve import LearningCurve, learning_curve
     from tctl.studies.evaluation import evaluate
     from tctl.studies.held_out import paper_models
 else:
-    # These would slow the import: SciPy's BLAS alone takes longer than all the rest of it.
+    # These would slow the import, most of them by loading SciPy's BLAS, pyarrow or msgspec.
     _ON_FIRST_USE = {
         "advise": "studies.advice",
         "evaluate": "studies.evaluation",
@@ -42,13 +42,13 @@ else:
         "learning_curve": "studies.curve",
         "paper_models": "studies.held_out",
         "fit_report": "report.fit",
-        "LinearQ": "planning.linear_q",
-        "lspi": "planning.lspi",
-        "lstdq": "planning.lspi",
+        "LinearQ": "planning.linear.q",
+        "lspi": "planning.linear.lspi",
+        "lstdq": "planning.linear.lspi",
+        "LiveRewards": "io.live",
+        "read_transcripts": "io.transcripts",
+        "transcript_features": "io.decisions",
     }
-    # These load pyarrow or msgspec.
-    _ON_FIRST_USE |= {"LiveRewards": "io.live", "read_transcripts": "io.transcripts"}
-    _ON_FIRST_USE |= {"transcript_features": "io.decisions"}
 
     def __getattr__(name: str) -> object:
         if name not in _ON_FIRST_USE:

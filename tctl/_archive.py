@@ -2,19 +2,16 @@
 
 import json
 import math
-import os
-import secrets
-import shutil
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from typing import IO, Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tctl._files import replacing
 from tctl._limits import MAX_MANIFEST_BYTES, MAX_UNPACKED_BYTES
 from tctl._types import FilePath
 from tctl._version import __version__
@@ -27,31 +24,6 @@ _ARRAY_TYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}
 #: JSON values and NumPy arrays, nested.
 Tree: TypeAlias = Mapping[str, Any]
 T = TypeVar("T")
-
-
-@contextmanager
-def replacing(path: FilePath) -> Iterator[IO[bytes]]:
-    """A file that takes the place of `path` once it is complete. After any failure the old one is whole."""
-    if os.path.exists(path) and not os.path.isfile(path):
-        with open(path, "wb") as stream:  # A pipe or a device, which must not be replaced.
-            yield stream
-        return
-    target = Path(path).expanduser().resolve()
-    draft = target.with_name(f".tctl-{secrets.token_hex(8)}.part")
-    try:
-        with open(draft, "xb") as file:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(draft, target)
-    except OSError as error:
-        if error.errno is not None:
-            error.filename = os.fspath(path)
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def write(path: FilePath, model: Tree) -> None:

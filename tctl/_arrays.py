@@ -1,5 +1,6 @@
 """Checks and conversions for the arguments of the functions that take plain arrays."""
 
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -13,20 +14,39 @@ Shape = tuple[int | str, ...]
 FINITE_REMEDY = "Replace it with a finite number, or leave that sample out."
 
 
-def real_array(name: str, value: ArrayLike, shape: Shape) -> NDArray[Any]:
+def real_array(name: str, value: Any, shape: Shape | None = None) -> NDArray[Any]:
     """`value` as an array of real numbers, uncopied if possible. A word in `shape` stands for any size."""
-    if isinstance(value, np.ma.MaskedArray) and value.mask.any():
-        raise InputError(f"{name} has masked entries. Fill them in or leave those samples out.")
-    try:
-        array = np.asarray(value)
-        if array.dtype == object:
-            array = np.array(array.tolist())
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
+    array: NDArray[Any] = (
+        value if type(value) is np.ndarray and value.dtype.kind != "O" else _converted(name, value)
+    )
     if array.dtype.kind not in "biuf":
         raise InputError(f"{name} must hold real numbers, not {array.dtype} values. Convert or fill them in.")
-    check_shape(name, array.shape, shape)
+    if shape is not None:
+        check_shape(name, array.shape, shape)
     return array
+
+
+def _converted(name: str, value: Any) -> NDArray[Any]:
+    if isinstance(value, np.ndarray) and np.ma.is_masked(value):
+        raise InputError(f"{name} has masked entries. Fill them in, or leave them out.")
+    try:
+        array = np.asarray(value)
+        array = np.array(array.tolist()) if array.dtype == object else array
+        # NumPy has no type for fractions, decimals or very large integers.
+        numeric = array.dtype == object and all(isinstance(item, Number) for item in array.flat)
+        return array.astype(np.float64) if numeric else array
+    except (TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
+
+
+def packed(array: ArrayLike, dtype: type[np.generic]) -> NDArray[Any]:
+    """The array as kernels need it: of this type, in C order and aligned."""
+    plain = np.asarray(array, dtype, order="C")
+    return plain if plain.flags.aligned else plain.copy()
+
+
+def as_floats(array: ArrayLike) -> Floats:
+    return packed(array, np.float64)
 
 
 def sound_sparse(name: str, matrix: Any) -> Any:
@@ -50,12 +70,6 @@ def check_shape(name: str, found: tuple[int, ...], shape: Shape) -> None:
         raise InputError(f"{name} has shape {found}. Pass an array of shape {wanted}.")
 
 
-def packed(array: NDArray[Any], dtype: type[np.generic]) -> NDArray[Any]:
-    """The array as kernels need it: of this type, in C order and aligned."""
-    array = np.ascontiguousarray(array, dtype)
-    return array if array.flags.aligned else array.copy()
-
-
 def require(name: str, array: NDArray[Any], sound: Flags, remedy: str) -> None:
     """Refuse `array` unless `sound` holds everywhere, naming the first entry at fault."""
     if not sound.all():
@@ -68,7 +82,7 @@ def require_finite(name: str, array: NDArray[Any], *, ignored: Flags | bool = Fa
 
 
 def finite_floats(name: str, value: ArrayLike, shape: Shape) -> Floats:
-    array = packed(real_array(name, value, shape), np.float64)
+    array = as_floats(real_array(name, value, shape))
     require_finite(name, array)
     return array
 

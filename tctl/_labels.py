@@ -3,16 +3,15 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tctl._cached import cached_property
-from tctl._core.interrupts import checkpoint
-from tctl._types import Case, Codes, Flags, Floats, Integers
+from tctl._codes import rank_sorted
+from tctl._types import Action, Case, Codes, Integers
 from tctl.errors import InputError
 
 # No leading zeros: 007 is a name, not the number 7. No bare exponent either: 1e5 may be a hash.
@@ -97,7 +96,7 @@ class Labels:
         texts = [value.strip() if type(value) is str else spelling(value) for value in values]
         keys = _label_keys(texts, case)
         order = np.fromiter(sorted(range(len(keys)), key=keys.__getitem__), np.intp, len(keys))
-        codes, is_first = _rank_sorted(np.array(keys, object)[order], order)
+        codes, is_first = rank_sorted(np.array(keys, object)[order], order)
         labels = cls(name, tuple(np.array(texts, object)[order[is_first]].tolist()), case)
         may_clash = case == "error" and (joined := "".join(keys)) != joined.casefold()
         if may_clash and len(set(map(str.casefold, keys))) < len(labels):
@@ -159,66 +158,16 @@ class LabelRows:
         return {column.name: column.decode(self.codes[rows, i]) for i, column in enumerate(self.columns)}
 
 
-def narrowest(n_codes: int) -> np.dtype[np.unsignedinteger]:
-    """The smallest unsigned integer type that holds codes below `n_codes`."""
-    return np.dtype(np.uint8 if n_codes <= 1 << 8 else np.uint16 if n_codes <= 1 << 16 else np.uint32)
+def as_states(columns: Mapping[str, list[str]], n_rows: int) -> list[dict[str, str]]:
+    """Decoded columns as a dict per row. There may be no column."""
+    return [{name: labels[i] for name, labels in columns.items()} for i in range(n_rows)]
 
 
-def rank_rows(columns: Sequence[Integers], sizes: Sequence[int], n_rows: int) -> tuple[Codes, Integers]:
-    """Number the distinct rows in sorted order. Returns each row's number, and one row per number.
-
-    Column i holds codes below sizes[i].
-    """
-    checkpoint()
-    key: Integers = np.zeros(n_rows, np.int64)
-    span = 1
-    for column, size in zip(columns, sizes, strict=True):
-        if span * size >= 1 << 62:
-            ranks, distinct = rank_keys(key, span)
-            key, span = ranks.astype(np.int64), len(distinct)
-        key *= size
-        key += column
-        span *= size
-    ranks, distinct = rank_keys(key, span)
-    del key
-    example = np.empty(len(distinct), np.intp)
-    example[ranks] = np.arange(n_rows)
-    return ranks, example
+def as_actions(columns: Mapping[str, list[str]]) -> list[Action]:
+    """Decoded columns as a label per row, or a tuple of labels if there are several."""
+    first, *others = columns.values()
+    return list(zip(first, *others, strict=True) if others else first)
 
 
-def sum_by(codes: Integers, weights: Floats, n_codes: int = 0) -> Floats:
-    """The total weight of each code."""
-    return np.bincount(codes, weights, n_codes).astype(np.float64, copy=False)
-
-
-def rank_keys(key: Integers, span: int) -> tuple[Codes, Integers]:
-    """Each key's rank, and the distinct keys in order. `key` holds int64s below `span`, and is used up."""
-    if span > 4 * len(key) + 4096:
-        if int(span) << (bits := len(key).bit_length()) < 1 << 63:
-            # Sorting keys that carry their positions is much faster than argsort.
-            key <<= bits
-            key |= np.arange(len(key))
-            key.sort()
-            order = key & ((1 << bits) - 1)
-            key >>= bits
-        else:
-            order = key.argsort()
-            key.sort()
-        ranks, is_first = _rank_sorted(key, order)
-        del order
-        return ranks, key[is_first]
-    present = np.zeros(span, np.bool_)
-    present[key] = True
-    distinct = present.nonzero()[0]
-    rank_of_key = np.empty(span, np.int32)
-    rank_of_key[distinct] = np.arange(len(distinct))
-    return rank_of_key.take(key), distinct
-
-
-def _rank_sorted(ordered: NDArray[Any], order: Integers) -> tuple[Codes, Flags]:
-    """Each value's rank, given values[order] in sorted order, and which of those is the first of its kind."""
-    is_first, ranks = np.zeros(len(order), np.bool_), np.empty(len(order), np.int32)
-    is_first[1:] = ordered[1:] != ordered[:-1]
-    ranks[order] = is_first.cumsum(dtype=np.int32)
-    is_first[:1] = True
-    return ranks, is_first
+def action_text(action: Action) -> str:
+    return action if isinstance(action, str) else " + ".join(action)

@@ -1,7 +1,8 @@
 """What tctl raises and warns with, and the checks of single arguments that every layer needs."""
 
 import math
-from collections.abc import Collection
+import warnings
+from collections.abc import Collection, Iterable
 from numbers import Integral, Real
 
 
@@ -15,6 +16,12 @@ class NotFittedError(InputError):
 
 class TctlWarning(UserWarning):
     """The result is usable, but the data limit it in a way the user should know."""
+
+
+def tell(notes: Iterable[str], warn: bool) -> None:
+    """Raise each note as a warning, at the line that called the caller."""
+    for note in notes if warn else ():
+        warnings.warn(note, TctlWarning, stacklevel=3)
 
 
 def whole_number(name: str, value: object, *, least: int, most: int = 2**64 - 1) -> int:

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tctl._labels import LabelRows, Labels, narrowest, rank_rows
+from tctl._codes import narrowest, rank_rows
+from tctl._labels import LabelRows, Labels
 from tctl._types import Codes, Flags, Integers, Steps
 from tctl.corpus import Corpus, Transitions
 

@@ -15,7 +15,7 @@ from numpy.testing import assert_array_equal
 from rich.live import Live
 
 import tctl
-from tctl.cli import output
+from tctl._progress import progress
 from tctl.studies import engine
 
 CALLS = tctl.simulate.restaurant(300)
@@ -136,7 +136,7 @@ def test_the_spinner_and_the_bar_share_one_display(shown, monkeypatch):
     monkeypatch.setattr(Live, "start", lambda live, **options: (displays.add(live), start(live, **options)))
 
     def command():
-        with output.working("Reading"):
+        with progress("Reading"):
             study()
             assert all(display.is_started for display in displays)
 

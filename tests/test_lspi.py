@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from tctl import InputError, TctlWarning, lspi, lstdq
 from tctl._core import lstd as kernel
-from tctl.planning import _basis, _fixed_point, _samples
 from tests import naive_arrays as naive
 from tests.naive_arrays import random_batch
 
@@ -227,9 +226,9 @@ def test_stopping_early_is_never_silent():
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 def test_thread_counts_change_no_bit(form, monkeypatch):
-    monkeypatch.setattr(_samples, "PIECE_ENTRIES", 10_000)
-    monkeypatch.setattr(_samples, "THREAD_WORK", 100_000)
-    monkeypatch.setattr(_basis, "THREAD_WORK", 1000)
+    monkeypatch.setattr("tctl.planning.linear.samples.PIECE_ENTRIES", 10_000)
+    monkeypatch.setattr("tctl.planning.linear.samples.THREAD_WORK", 100_000)
+    monkeypatch.setattr("tctl.planning.linear.basis.THREAD_WORK", 1000)
     features, actions, rewards, next_features, done = random_batch(0, 4000, 40, 6)
 
     def fit(n_threads):
@@ -283,8 +282,8 @@ def test_raw_polynomials_give_the_values_of_well_conditioned_ones():
 def test_a_stalled_iteration_falls_back_on_factorising(monkeypatch):
     batch = random_batch(0)
     expected = lspi(*batch, 0.9)
-    monkeypatch.setattr(_fixed_point, "MIN_PASSES", 0)
-    monkeypatch.setattr(_samples.DenseSamples, "affordable_passes", lambda *_: 2)
+    monkeypatch.setattr("tctl.planning.linear.fixed_point.MIN_PASSES", 0)
+    monkeypatch.setattr("tctl.planning.linear.samples.DenseSamples.affordable_passes", lambda *_: 2)
     close(lspi(*batch, 0.9), expected)
 
 

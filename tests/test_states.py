@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import tctl
-from tctl._labels import Labels, label_key, rank_keys, rank_rows
+from tctl._codes import rank_keys, rank_rows
+from tctl._labels import Labels, label_key
 from tests.logs import at, corpus_of, dialogue, fitted, rows_of
 
 

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from tctl._progress import progress
 from tctl._table import Table
 from tctl.cli import options, output, reporting
 from tctl.errors import InputError
@@ -27,8 +28,7 @@ def add_choices(parser: ArgumentParser) -> None:
         choices=["yes", "no"],
         help="whether the log chose its actions at random; default: judged from the log",
     )
-    parser.add_argument("--seed", type=int, default=0, help="for the folds and the random draws")
-    parser.add_argument("--keep-outliers", dest="clip_outliers", action="store_false", help="clip no score")
+    options.add_study(parser)
     reporting.add_option(parser)
 
 
@@ -47,7 +47,7 @@ def run(args: Namespace) -> None:
     if args.final is not None:
         raise InputError("--final does not apply here, where an ending is worth its score. Leave it out.")
     states = options.states_from(args)
-    with output.working("Reading"):
+    with progress("Reading"):
         corpus = options.read_log(args, state=args.state)
     advice = advise(
         corpus,

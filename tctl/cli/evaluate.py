@@ -2,21 +2,21 @@
 
 from argparse import ArgumentParser, Namespace
 
+from tctl._progress import progress
 from tctl._table import Table
 from tctl.cli import advise, options, output, reporting
 from tctl.errors import InputError
 from tctl.report.cells import digits_for
 from tctl.rewards import load
-from tctl.studies.evaluation import Evaluation, evaluate
+from tctl.studies.evaluation import evaluate
+from tctl.studies.evaluation_results import Evaluation
 
 _ACTIONS_SHOWN = 8
 _OUTCOMES = ("score", "group", "propensity")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "model", metavar="MODEL", help="a file from `tctl fit`, which knows the log's columns"
-    )
+    options.add_model(parser)
     parser.add_argument("--greedy", action="store_true", help="evaluate the greedy policy, not the safe one")
     advise.add_choices(parser)
     options.add_log(parser, ("dialogue", "action", "turn", *_OUTCOMES))
@@ -31,7 +31,7 @@ def run(args: Namespace) -> None:
     # This log may have groups or propensities where the model's had none.
     outcomes = {name: value for name, value in model.outcome_options.items() if value is not None}
     unread = dict.fromkeys(options.COLUMNS.keys() - _OUTCOMES)
-    with output.working("Reading"):
+    with progress("Reading"):
         corpus = options.read_log(args, **outcomes | unread | model.read_options)
     model._require_alike(corpus)
     result = evaluate(

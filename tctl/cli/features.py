@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 from typing import Any
 
+from tctl._progress import progress
 from tctl._table import Table, cell_text, plural
 from tctl.cli import options, output, reporting
 from tctl.errors import InputError
@@ -52,8 +53,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--gamma", type=float, default=0.9, help="the discount; default: 0.9")
     parser.add_argument("--select", action="store_true", help="add features one at a time, while one helps")
     parser.add_argument("--convergence", action="store_true", help="refit as groups are added, in 20 orders")
-    parser.add_argument("--seed", type=int, default=0, help="for the folds and the random draws")
-    parser.add_argument("--keep-outliers", dest="clip_outliers", action="store_false", help="clip no score")
+    options.add_study(parser)
     reporting.add_option(parser)
     options.add_states(parser)
     options.add_log(parser)
@@ -95,7 +95,7 @@ def study(args: Namespace) -> Findings:
         "n_threads": args.threads,
     }
     try:
-        with output.working("Reading"):
+        with progress("Reading"):
             corpus = options.read_log(args, state=list(dict.fromkeys(args.state + args.candidates)))
     except MissingColumnError as error:
         if error.args[0] in args.candidates:

@@ -4,6 +4,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 import tctl
+from tctl._progress import progress
 from tctl.cli import options, output, reporting
 from tctl.rewards import METHODS, RewardModel
 from tctl.studies.compare import compare
@@ -14,7 +15,7 @@ _PARAMETERS = ("gamma", "floor", "evaluation", "learner", "basis", "clip_outlier
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("-o", "--output", metavar="MODEL", help="the model file to write")
     parser.add_argument("--method", choices=METHODS, help="default: the one that ranks best")
-    parser.add_argument("--seed", type=int, default=0, help="for the cross-validation folds")
+    options.add_study(parser)
     reporting.add_option(parser)
     options.add_states(parser)
     options.add_log(parser)
@@ -28,20 +29,17 @@ def add_arguments(parser: ArgumentParser) -> None:
         choices=["states", "features"],
         help="features extends the greedy policy to states never logged; default: states",
     )
-    parser.add_argument(
-        "--keep-outliers", dest="clip_outliers", action="store_false", default=None, help="clip no score"
-    )
 
 
 def run(args: Namespace) -> None:
     options.check_output(args.output, args.log)
     reporting.check(args, args.log, args.output)
     candidates = _candidates(args)
-    with output.working("Reading"):
+    with progress("Reading"):
         corpus = options.read_log(args, state=args.state)
     comparison = compare(corpus, models=candidates, seed=args.seed, n_threads=args.threads)
     model = candidates[comparison.best.name]
-    with output.working("Fitting"):
+    with progress("Fitting"):
         model.set_params(n_threads=args.threads).fit(corpus, warn=False)
     with reporting.writing(
         args, lambda: tctl.fit_report(corpus, comparison=comparison, model=model, name=reporting.name(args))

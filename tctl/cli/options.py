@@ -46,6 +46,21 @@ def number_or_word(text: str) -> float | str:
         return text
 
 
+def add_model(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "model", metavar="MODEL", help="a file from `tctl fit`, which knows the log's columns"
+    )
+
+
+def add_table_output(parser: ArgumentParser) -> None:
+    parser.add_argument("-o", "--output", metavar="FILE", help=".csv, .tsv, .json, .jsonl or .parquet")
+
+
+def add_study(parser: ArgumentParser) -> None:
+    parser.add_argument("--seed", type=int, default=0, help="for the folds and the random draws")
+    parser.add_argument("--keep-outliers", dest="clip_outliers", action="store_false", help="clip no score")
+
+
 def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
     parser.add_argument(
         "log", metavar="LOG", help="a CSV, Parquet, JSON Lines or xlsx table, JSON transcripts, or a folder"

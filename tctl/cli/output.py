@@ -3,10 +3,8 @@
 import sys
 from argparse import Namespace
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from typing import Any
 
-from tctl._progress import progress
 from tctl._table import Table, cell_text, printable
 
 
@@ -53,8 +51,3 @@ def emit(table: Table, args: Namespace) -> None:
         save_table(table, args.output, args.threads)
     else:
         write_table(table, sys.stdout.buffer, "json" if args.json else "csv", args.threads)
-
-
-def working(activity: str) -> AbstractContextManager[object]:
-    """A spinner, under which any study shows its bar."""
-    return progress(activity)

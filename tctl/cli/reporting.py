@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tctl._archive import replacing
+from tctl._files import replacing
+from tctl._progress import progress
 from tctl.cli import options, output
 from tctl.errors import InputError
 from tctl.report.extra import require_page_libraries
@@ -46,7 +47,7 @@ def writing(args: Namespace, page: Callable[[], "Page"]) -> Iterator[None]:
     if args.report is None:
         yield
         return
-    with output.working("Drawing the report"):
+    with progress("Drawing the report"):
         content = page().html().encode()
     with replacing(args.report) as file:
         file.write(content)

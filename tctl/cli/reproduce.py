@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from tctl._progress import progress
 from tctl._table import Table
 from tctl.cli import output
 from tctl.errors import InputError
@@ -28,7 +29,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> None:
     folder = None if args.no_figures else _checked_folder(args.output)
-    with output.working("Running the experiments"):
+    with progress("Running the experiments"):
         restaurant = RestaurantExperiment.run(args.seed, args.threads)
         tutor = TutorExperiment.run(args.seed, args.threads)
         drawn = [] if folder is None else _draw(restaurant, tutor, folder)

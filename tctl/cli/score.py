@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
+from tctl._progress import progress
 from tctl.cli import options, output
 from tctl.io.export import decision_table, dialogue_table
 from tctl.rewards import load
@@ -10,9 +11,7 @@ _NOTABLE_UNSEEN_SHARE = 0.05
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "model", metavar="MODEL", help="a file from `tctl fit`, which knows the log's columns"
-    )
+    options.add_model(parser)
     options.add_log(parser, ("dialogue", "action", "turn", "score"))
     parser.add_argument(
         "--turns", action="store_true", help="give a reward per decision or assistant message"
@@ -20,7 +19,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--anchor", action="store_true", help="give rewards per turn that sum to each dialogue's known score"
     )
-    parser.add_argument("-o", "--output", metavar="FILE", help=".csv, .tsv, .json, .jsonl or .parquet")
+    options.add_table_output(parser)
 
 
 def run(args: Namespace) -> None:
@@ -32,7 +31,7 @@ def run(args: Namespace) -> None:
         columns |= {"score": "score"} | {
             name: v for name, v in model.outcome_options.items() if name in ("score", "missing")
         }
-    with output.working("Reading"):
+    with progress("Reading"):
         corpus = options.read_log(args, **columns)
     if args.turns or args.anchor:
         table = decision_table(corpus, reward=model.rewards(corpus, anchor=args.anchor))

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import fields, replace
 from typing import Any
 
+from tctl._progress import progress
 from tctl.cli import options, output
 from tctl.corpus import Corpus
 from tctl.errors import InputError
@@ -30,7 +31,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "-n", "--dialogues", type=int, metavar="N", help="default: 1500 calls, or 5 dialogues per student"
     )
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("-o", "--output", metavar="FILE", help=".csv, .tsv, .json, .jsonl or .parquet")
+    options.add_table_output(parser)
     group = parser.add_argument_group("restaurant")
     group.add_argument("--policy", help="uniform (default), best, or a model file, for its safe policy")
     group.add_argument("--greedy", action="store_true", default=None, help="use the model's greedy policy")
@@ -76,7 +77,7 @@ def run(args: Namespace) -> None:
                     f"--{name.replace('_', '-')} belongs to `tctl simulate {domain}`. Leave it out."
                 )
     options.check_output(args.output, *filter(None, [args.policy, args.user_from]))
-    with output.working("Simulating"):
+    with progress("Simulating"):
         corpus = _tutor(args) if args.domain == "tutor" else _restaurant(args)
     output.emit(log_table(corpus), args)
 

@@ -10,8 +10,9 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tctl._codes import narrowest, rank_keys, rank_rows
 from tctl._core.rows import RowCoder, destinations
-from tctl._labels import LabelRows, Labels, narrowest, rank_keys, rank_rows
+from tctl._labels import LabelRows, Labels
 from tctl._parallel import stream
 from tctl._types import Codes, Flags, Integers, Offsets, Steps
 from tctl.corpus import Corpus, Transitions

@@ -1,7 +1,7 @@
 """Turns Arrow columns of any type into codes, text or numbers."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from pyarrow import compute
 
 from tctl._core.rows import RowCoder, small_counts
-from tctl._labels import MISSING_WORDS, label_key
-from tctl._types import Codes, Floats, Integers
+from tctl._labels import MISSING_WORDS
+from tctl._types import Codes, Flags, Floats, Integers
 from tctl.io.columns import BadRowError
 
 _NUMBER = r"^(?:[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|[+-]?inf(?:inity)?)$"
@@ -69,6 +69,10 @@ def distinct(columns: Sequence[Any], coder: RowCoder | None = None) -> tuple[Cod
 def take(column: Any, rows: Integers) -> Any:
     """Some rows, given in rising order."""
     return column if len(rows) == len(column) else column.take(rows)
+
+
+def filled(texts: Any) -> Flags:
+    return np.asarray(compute.binary_length(texts)) > 0
 
 
 def content(column: Any) -> NDArray[np.uint8]:
@@ -129,12 +133,11 @@ def _refuse_rounded(rounded: NDArray[np.bool_]) -> None:
         )
 
 
-def numbers(column: Any, *, missing: Sequence[float | str] = (), decimal_comma: bool = False) -> Floats:
+def numbers(column: Any, *, missing: Collection[str] = (), decimal_comma: bool = False) -> Floats:
     """A comparable column as finite numbers, with NaN for missing values."""
     column = _decoded(column)
     if pa.types.is_timestamp(column.type):
         raise BadRowError(0, "the value is a time, not a number. Name the right column.")
-    words = [label_key(code, "merge") for code in missing]
     values: Floats | None = None
     # Arrow is slow to fail on many cells, so a few go first.
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -142,10 +145,10 @@ def numbers(column: Any, *, missing: Sequence[float | str] = (), decimal_comma: 
     if values is None:
         codes, rows = distinct([column])
         try:
-            values = _parse(text(column.take(rows)), words, decimal_comma).take(codes)
+            values = _parse(text(column.take(rows)), missing, decimal_comma).take(codes)
         except BadRowError as error:
             raise BadRowError(rows[error.index], error.problem) from None
-    if declared := [float(word) for word in words if re.match(_NUMBER, word)]:
+    if declared := [float(word) for word in missing if re.match(_NUMBER, word)]:
         values = np.where(np.isin(values, declared), np.nan, values)
     if (infinite := np.isinf(values)).any():
         raise BadRowError(
@@ -170,8 +173,8 @@ def turns(column: Any, decimal_comma: bool) -> NDArray[Any]:
 
 def _cast(column: Any) -> Floats:
     if column.type in (pa.string(), pa.binary()):
-        filled = compute.binary_length(column).cast(pa.bool_())
-        column = compute.if_else(filled, column, None) if filled.false_count else column
+        has_text = compute.binary_length(column).cast(pa.bool_())
+        column = compute.if_else(has_text, column, None) if has_text.false_count else column
     values: Floats = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     return values
 
@@ -187,7 +190,7 @@ def occurs(pattern: str, data: Any) -> bool:
     return bool(matches(whole, pattern)[0])
 
 
-def _parse(cells: Any, missing_words: list[str], decimal_comma: bool) -> Floats:
+def _parse(cells: Any, missing_words: Collection[str], decimal_comma: bool) -> Floats:
     """Numbers as people write them."""
     keys = compute.utf8_lower(cells)
     absent = np.asarray(compute.is_in(keys, pa.array([*MISSING_WORDS, *missing_words])))

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from tctl._cached import cached_property
+from tctl._labels import label_key
 from tctl._types import Case
 from tctl.errors import InputError
 
@@ -81,6 +82,10 @@ class Request:
         named = {name: role for role, name in self.optional.items() if name != role}
         named |= dict.fromkeys(self.state, "state") | dict.fromkeys(self.action, "action")
         return {self.dialogue: "dialogue"} | named
+
+    @cached_property
+    def missing_keys(self) -> frozenset[str]:
+        return frozenset(label_key(code, "merge") for code in self.missing)
 
     @property
     def layout(self) -> dict[str, Any]:

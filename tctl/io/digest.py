@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pyarrow import compute
 
 from tctl._core.rows import run_starts
 from tctl._types import Codes, Flags, Floats, Integers
@@ -34,7 +33,7 @@ class Coded:
     rows: Codes
 
     def filled(self) -> Flags:
-        return _filled(self.texts)[self.codes]
+        return cells.filled(self.texts)[self.codes]
 
 
 @dataclass
@@ -89,7 +88,9 @@ def digest(batch: Batch, request: Request, decimal_comma: bool) -> Digest:
         else None,
         flags=coded(named["completed"], starts) if "completed" in named else None,
         run_numbers={
-            role: cleaned(named[role], starts, partial(to_numbers, missing=request.missing), _other_use(role))
+            role: cleaned(
+                named[role], starts, partial(to_numbers, missing=request.missing_keys), _other_use(role)
+            )
             for role in DIALOGUE_NUMBERS
             if role in named
         },
@@ -101,7 +102,7 @@ def digest(batch: Batch, request: Request, decimal_comma: bool) -> Digest:
             result.row_numbers[role] = (
                 cells.turns(column, decimal_comma)
                 if role == "turn"
-                else to_numbers(column, missing=request.missing)
+                else to_numbers(column, missing=request.missing_keys)
             )
     _refuse_rows_with_no_id(result, request)
     return result
@@ -123,10 +124,6 @@ def _blaming(column: str, rows: Integers | None = None, advice: str = "") -> Ite
         raise BadRowError(0, f"the values cannot be read ({error}). Store text or numbers.", column) from None
 
 
-def _filled(texts: Any) -> Flags:
-    return np.asarray(compute.binary_length(texts)) > 0
-
-
 def _distinct_moves(columns: list[Any]) -> tuple[Codes, Codes]:
     """Each row's move and each move's first row. If few rows repeat, each is left a move of its own."""
     n_rows = len(columns[0])
@@ -146,11 +143,11 @@ def _refuse_header(actions: Coded, ids: Any, request: Request) -> None:
 
 def _refuse_rows_with_no_id(batch: Digest, request: Request) -> None:
     """Only blank rows may lack an id."""
-    if (has_id := _filled(batch.ids)).all():
+    if (has_id := cells.filled(batch.ids)).all():
         return
     run_filled = [~np.isnan(values) for values in batch.run_numbers.values()]
     run_filled += [batch.flags.filled()] if batch.flags else []
-    run_filled += [_filled(batch.groups)] if batch.groups else []
+    run_filled += [cells.filled(batch.groups)] if batch.groups else []
     filled = np.any([column.filled() for column in batch.moves.values()], axis=0)[batch.move_of_row]
     filled |= np.repeat(np.any([has_id, *run_filled], axis=0), batch.run_lengths)
     for values in batch.row_numbers.values():

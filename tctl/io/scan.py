@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pyarrow import compute
 
+from tctl._codes import narrowest
 from tctl._core.rows import RowCoder, agree
-from tctl._labels import label_key, narrowest, outcome_key
+from tctl._labels import label_key, outcome_key
 from tctl._limits import MAX_STATES
 from tctl._parallel import stream
 from tctl._types import Codes, Integers
@@ -47,7 +47,7 @@ class Texts:
 
     def code_filled(self, texts: Any) -> Codes:
         """Like `code`, but an empty text is none, and gets -1."""
-        filled = np.asarray(compute.binary_length(texts)) > 0
+        filled = cells.filled(texts)
         if filled.all():
             return self.code(texts)
         codes = np.full(len(texts), -1, np.int32)
@@ -206,10 +206,9 @@ class Scan:
 
     def _code_flags(self, flags: Coded) -> NDArray[np.uint8]:
         column = self.request.optional["completed"]
-        declared = {label_key(code, "merge") for code in self.request.missing}
         codes = []
         for text, row in zip(flags.texts.to_pylist(), flags.rows, strict=True):
-            key = "" if label_key(text, "merge") in declared else outcome_key(text)
+            key = "" if label_key(text, "merge") in self.request.missing_keys else outcome_key(text)
             if key in _SPREADSHEET_ERRORS:
                 problem = f"{text!r} is a spreadsheet's error. Correct it, or declare it missing (--missing)."
                 raise BadRowError(row, problem, column)

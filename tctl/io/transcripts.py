@@ -18,10 +18,10 @@ from tctl.errors import InputError, TctlWarning
 from tctl.io.columns import Source
 from tctl.io.conversations import ABSENT, Conversations, field, no_such_field
 from tctl.io.decisions import FEATURES, Features, check_features, own_state, walk
+from tctl.io.frames import BATCH_ROWS
 from tctl.io.log import read
 from tctl.io.messages import brief, label, message_list
 
-_ROWS_AT_ONCE = 1 << 17
 _JOINED = ("dialogue", "group")
 
 
@@ -256,7 +256,7 @@ class _Log:
             columns |= {name: column.take(owner[part]) for name, column in by_dialogue.items()}
             return columns | {turn: pa.array(turns[part])}
 
-        parts = (slice(start, start + _ROWS_AT_ONCE) for start in range(0, len(codes), _ROWS_AT_ONCE))
+        parts = (slice(start, start + BATCH_ROWS) for start in range(0, len(codes), BATCH_ROWS))
         return Source(map(batch, parts), lambda row: self._places[owner[row]]), arguments
 
 

@@ -50,14 +50,10 @@ def open_workbook(path: Path, request: Request) -> Source:
     grid = sheet.to_python(skip_empty_area=False)[header_row:]
     positions = request.locate(grid.pop(0), place(-1))
     columns = {name: [row[position] for row in grid] for name, position in positions.items()}
-    declared = {label_key(code, "merge") for code in request.missing}
+    declared = request.missing_keys - {""}
     for name, cells in columns.items():
         for row, position, fault in unusable:
-            if (
-                position == positions[name]
-                and row > header_row
-                and label_key(fault, "merge") not in declared - {""}
-            ):
+            if position == positions[name] and row > header_row and label_key(fault, "merge") not in declared:
                 problem = (
                     f"the cell holds the error {fault}. Correct it, or declare it missing (--missing)."
                     if fault

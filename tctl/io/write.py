@@ -11,8 +11,8 @@ from typing import IO, Any
 import pyarrow as pa
 from pyarrow import compute
 
-from tctl._archive import replacing
 from tctl._core.rows import joined
+from tctl._files import replacing
 from tctl._parallel import stream
 from tctl._table import UNPRINTABLE, Table, printable
 from tctl._types import FilePath

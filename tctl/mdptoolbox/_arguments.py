@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tctl._arrays import as_floats, real_array
 from tctl._types import Floats
 from tctl.mdptoolbox.error import ArgumentError
-from tctl.planning.arrays import as_floats, real_array
 
 
 def global_generator() -> np.random.BitGenerator:

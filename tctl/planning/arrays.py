@@ -6,9 +6,8 @@ from functools import partial
 from typing import Any, NamedTuple, NoReturn, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-from tctl._arrays import sound_sparse
+from tctl._arrays import as_floats, packed, real_array, sound_sparse
 from tctl._core.planner import DENSE_LANES, Planner
 from tctl._core.stacking import compress
 from tctl._parallel import pieces, run
@@ -137,29 +136,6 @@ def _merge_checks(found: list[RowSums | None]) -> RowSums | None:
     return min(least), max(greatest), max(drift), max(longest)
 
 
-def real_array(name: str, value: Any) -> NDArray[Any]:
-    try:
-        if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
-            raise ValueError("it has masked entries")
-        array = np.asarray(value)
-        if array.dtype.kind == "O":
-            array = array.astype(np.float64)
-    except (TypeError, ValueError, OverflowError) as error:
-        raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
-    if array.dtype.kind not in "fiub":
-        raise InputError(f"{name} must hold real numbers, not {array.dtype}.")
-    return array
-
-
-def _plain(array: ArrayLike, dtype: type[np.generic]) -> NDArray[Any]:
-    plain = np.asarray(array, dtype, order="C")
-    return plain if plain.flags.aligned else plain.copy()
-
-
-def as_floats(array: ArrayLike) -> Floats:
-    return _plain(array, np.float64)
-
-
 def dense_rows(parts: Floats) -> Rows:
     """A stack of matrices as it lies or, if mostly zeros, in sparse form with their rows interleaved."""
     if parts.size >= 1 << 14:
@@ -189,7 +165,7 @@ def sparse_rows(P: Any) -> Rows:
     indices = indices[:end]
     if indices.itemsize > 4 and not 0 <= np.bitwise_or.reduce(indices) < 2**31:
         indices = indices.astype(np.int64).clip(-1, P.shape[1])  # narrowing must not wrap them into range
-    return Rows(_plain(indptr, np.int64), _plain(indices, np.int32), as_floats(data[:end]))
+    return Rows(packed(indptr, np.int64), packed(indices, np.int32), as_floats(data[:end]))
 
 
 def _row_starts(rows: Rows, rewards: Floats) -> Offsets:

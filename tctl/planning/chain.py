@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from tctl._cached import cached_property
+from tctl._codes import sum_by
 from tctl._core import counted, payoffs
-from tctl._labels import sum_by
 from tctl._types import Floats
 from tctl.planning.graph import Graph
 

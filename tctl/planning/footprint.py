@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 
 from tctl import _archive
+from tctl._codes import sum_by
 from tctl._core import footprint as kernel
-from tctl._labels import sum_by
 from tctl._types import Codes, Floats, Offsets
 from tctl.corpus import Corpus
 from tctl.errors import finite_number

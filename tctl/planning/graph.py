@@ -7,8 +7,8 @@ import numpy as np
 
 from tctl import _archive
 from tctl._cached import cached_property
+from tctl._codes import rank_rows, sum_by
 from tctl._core import counted, tally
-from tctl._labels import rank_rows, sum_by
 from tctl._types import Codes, Floats, Integers, Offsets
 from tctl.states.space import Moves, Space
 

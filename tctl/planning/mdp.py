@@ -12,8 +12,9 @@ from typing import Any, Self
 import numpy as np
 
 from tctl._cached import cached_property
+from tctl._codes import rank_rows, sum_by
 from tctl._core import counted, payoffs
-from tctl._labels import rank_rows, sum_by
+from tctl._labels import as_states
 from tctl._limits import MAX_REPEATS
 from tctl._table import Result, Table, plural
 from tctl._types import Action, Codes, Floats, Integers, Offsets, State
@@ -97,8 +98,7 @@ class Mdp(Result):
     @cached_property
     def states(self) -> list[dict[str, str]]:
         """The states, in the order of `to_arrays`."""
-        columns = self._space.states.decode(np.arange(len(self._values)))
-        return [{name: labels[i] for name, labels in columns.items()} for i in range(len(self._values))]
+        return as_states(self._space.states.decode(np.arange(len(self._values))), len(self._values))
 
     @property
     def actions(self) -> list[Action]:

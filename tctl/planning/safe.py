@@ -20,7 +20,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from tctl._labels import sum_by
+from tctl._codes import sum_by
 from tctl._table import Result, Table
 from tctl._types import Action, Flags, Floats, Offsets, State
 from tctl.errors import whole_number

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from tctl._labels import action_text
 from tctl._table import Table, plural
 from tctl.report.cells import Number, Phrase, bars, digits_for, number
 from tctl.report.page import MOST_ROWS, Block, Fold, Page, Section
 from tctl.studies.advice_results import Advice, Change
-from tctl.studies.feature_results import action_text
 
 
 def advice_report(advice: Advice, *, name: str) -> Page:

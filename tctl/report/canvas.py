@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from tctl._archive import replacing
+from tctl._files import replacing
 from tctl._types import FilePath
 from tctl.report.extra import require_extra
 

@@ -5,7 +5,8 @@ from typing import Any
 from tctl._table import Table
 from tctl.report.cells import Number, Phrase, bars, digits_for, number
 from tctl.report.page import Page, Section
-from tctl.studies.evaluation import FEWEST_DIALOGUES, LEAST_COVERAGE, Evaluation
+from tctl.studies.evaluation_results import Evaluation
+from tctl.studies.support import FEWEST_DIALOGUES, LEAST_COVERAGE
 
 _ACTIONS_SHOWN = 15
 

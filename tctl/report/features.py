@@ -6,18 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tctl._labels import action_text
 from tctl._table import Table
 from tctl.report.cells import Number, Phrase, bars, digits_for, number
 from tctl.report.page import MOST_ROWS, Beside, Block, Fold, Page, Section
 from tctl.report.plots import Palette, Plot
 from tctl.studies.convergence import Convergence
-from tctl.studies.feature_results import (
-    GAIN_OR_ECR,
-    FeatureRanking,
-    FeatureResult,
-    FeatureSelection,
-    action_text,
-)
+from tctl.studies.feature_results import GAIN_OR_ECR, FeatureRanking, FeatureResult, FeatureSelection
 
 _CHANGES_SHOWN, _POLICIES_SHOWN, _CUTS_SHOWN = 15, 12, 8
 
@@ -113,10 +108,8 @@ def _values(ranking: FeatureRanking) -> Section:
 
 
 def _selection(selection: FeatureSelection) -> Section:
-    steps = [ranking[name] for ranking, name in zip(selection.rounds, selection.selected, strict=False)]
-    steps += [ranking[0] for ranking in selection.rounds[len(steps) :]]
     introduction = "Features were added one at a time, while one helped. Each gain is over the step before."
-    return Section("Forward selection", [introduction, _gain_table(steps)])
+    return Section("Forward selection", [introduction, _gain_table(selection.steps)])
 
 
 def _policies(ranking: FeatureRanking) -> Section:

@@ -12,7 +12,7 @@ from functools import cache
 from importlib import resources
 from typing import TYPE_CHECKING, TypeAlias
 
-from tctl._archive import replacing
+from tctl._files import replacing
 from tctl._table import Table, printable
 from tctl._types import FilePath
 from tctl._version import __version__

@@ -1,7 +1,6 @@
 """What every reward model offers, whatever its method."""
 
 import dataclasses
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
@@ -11,7 +10,7 @@ import numpy as np
 from tctl import _archive
 from tctl._types import FilePath, Floats, State
 from tctl.corpus import Corpus, require_corpus
-from tctl.errors import InputError, NotFittedError, TctlWarning
+from tctl.errors import InputError, NotFittedError, tell
 from tctl.planning.policy import GreedyPolicy
 from tctl.planning.safe import MIN_COUNT, SafePolicy
 from tctl.rewards.reward import Reward
@@ -80,8 +79,7 @@ class RewardModel(ABC):
         reward, notes = self._learn(corpus)
         self.notes = (*reward.space.notes(self.states, corpus), *notes)
         self._learnt, self._layout, self._fitted_params = reward, corpus.layout, self.get_params()
-        for note in self.notes if warn else ():
-            warnings.warn(note, TctlWarning, stacklevel=2)
+        tell(self.notes, warn)
         return self
 
     def _require_alike(self, corpus: Corpus) -> None:

@@ -16,7 +16,7 @@ from tctl.states.catalogue import Catalogue
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-    from tctl.planning.linear_q import LinearQ
+    from tctl.planning.linear.q import LinearQ
 
 # With an inexact basis LSPI can wander for long before it repeats a policy.
 _MOST_FEATURE_ROUNDS = 100
@@ -54,7 +54,7 @@ class EdgeBatch:
         Where LSPI has no fixed point, its last weights depend on where it was stopped. The least-squares fit
         to `exact_q` always exists, and takes their place.
         """
-        from tctl.planning.lspi import lstdq
+        from tctl.planning.linear.lspi import lstdq
 
         graph, basis = self.graph, feature_basis(states)
         with suppress(InputError):  # LSTDQ's system can be singular, or too large.
@@ -77,7 +77,7 @@ class EdgeBatch:
         return fit.weights, False
 
     def _lspi(self, basis: "csr_array", max_iter: int, *, warn: bool) -> "LinearQ":
-        from tctl.planning.lspi import lspi
+        from tctl.planning.linear.lspi import lspi
 
         graph, value = self.graph, self.value
         state, action = graph.pair_state[graph.edge_pair], graph.pair_action[graph.edge_pair]

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from tctl import _archive
 from tctl._cached import cached_property
-from tctl._labels import rank_rows, sum_by
+from tctl._codes import rank_rows, sum_by
+from tctl._labels import action_text
 from tctl._types import Floats, Offsets
 from tctl.corpus import Corpus
 from tctl.states.space import Moves, Space
@@ -126,8 +127,7 @@ class Effect:
         if self.kind == "next_and_action":
             labels, actions = (part - 1 for part in np.divmod(self.keys, len(space.actions) + 1))
         if self.kind in ("action", "last_action", "next_and_action"):
-            names = (name if isinstance(name, str) else ", ".join(name) for name in space.action_labels)
-            action = list(map(list(names).__getitem__, actions.tolist()))
+            action = [action_text(space.action_labels[code]) for code in actions.tolist()]
         if self.kind in _OF_A_FEATURE:
             rule = (space.finals if self.kind == "final" else space.states).rules[self.feature]
             column, label = [rule.labels.name] * len(labels), rule.labels.decode(labels)

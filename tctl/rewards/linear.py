@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from tctl import _archive
+from tctl._codes import sum_by
 from tctl._core import tally as tally_kernel
-from tctl._labels import sum_by
 from tctl._table import Table
 from tctl._types import Floats, Offsets, State
 from tctl.corpus import Corpus

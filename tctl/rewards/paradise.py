@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from tctl._arrays import finite_floats
 from tctl._blas import serial_blas
+from tctl._codes import sum_by
 from tctl._core import steps
-from tctl._labels import sum_by
 from tctl._table import Result, Table
 from tctl.errors import InputError
 from tctl.rewards.effects import Effect

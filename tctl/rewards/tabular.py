@@ -67,10 +67,8 @@ class TabularModel(RewardModel):
                 'basis="features" (--basis) and min_count (--min-count) both decide what to do in states '
                 "never logged. Use one of them."
             )
-        tol, max_iter = (
-            finite_number("tol", self.tol, least=0),
-            whole_number("max_iter", self.max_iter, least=1),
-        )
+        tol = finite_number("tol", self.tol, least=0)
+        max_iter = whole_number("max_iter", self.max_iter, least=1)
         tally = self._tally(corpus)
         space, moves = Space.learn(self.states, corpus, tally.counts)
         graph, edge_of_move = Graph.of(space, moves, tally.counts)

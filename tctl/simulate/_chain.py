@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tctl import _parallel
+from tctl._codes import narrowest
 from tctl._core import episodes as kernels
 from tctl._core.walker import Walker
-from tctl._labels import narrowest
 from tctl._types import Codes, Floats, Offsets, Steps
 from tctl.recode import link
 

@@ -4,7 +4,6 @@ The annotations show every variable of the network, so the maximum-likelihood es
 the share of its trials in which it happened.
 """
 
-import warnings
 from dataclasses import dataclass, field
 from functools import cache, partial
 
@@ -14,7 +13,7 @@ from tctl._core.restaurant import Belief, count_tosses
 from tctl._table import Result, Table
 from tctl._types import Flags
 from tctl.corpus import Corpus, require_corpus
-from tctl.errors import InputError, TctlWarning
+from tctl.errors import InputError, tell
 from tctl.simulate._annotation import ACT_COLUMNS, parse, word
 from tctl.simulate._domain import ACTS, SLOTS, STATUSES
 from tctl.simulate._user import RestaurantUser, user_or_default
@@ -97,8 +96,7 @@ def fit_user(corpus: Corpus, *, fallback: RestaurantUser | None = None, warn: bo
             "that the simulated one never does, such as repeating a slot unasked. The first is "
             f"{_place(corpus, impossible)}. The rest of each such turn was counted."
         )
-    for note in notes if warn else ():
-        warnings.warn(note, TctlWarning, stacklevel=2)
+    tell(notes, warn)
 
     values = iter(np.where(trials > 0, estimate, np.hstack(list(prior.values()))).tolist())
     return FittedUser(

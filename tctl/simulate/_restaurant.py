@@ -161,10 +161,8 @@ def restaurant(
 
     The thread count changes nothing, and a longer run with the same seed starts with a shorter one.
     """
-    n, seed = (
-        whole_number("n", n, least=1, most=MAX_RESTAURANT_DIALOGUES),
-        whole_number("seed", seed, least=0),
-    )
+    n = whole_number("n", n, least=1, most=MAX_RESTAURANT_DIALOGUES)
+    seed = whole_number("seed", seed, least=0)
     noise = finite_number("noise", noise, least=0)
     task, table = task_of(user), policy_table(policy, epsilon)
 

@@ -8,7 +8,8 @@ import numpy as np
 
 from tctl import _archive
 from tctl._cached import cached_property
-from tctl._labels import LabelRows, rank_rows
+from tctl._codes import rank_rows
+from tctl._labels import LabelRows
 from tctl._types import Codes, Floats, Integers, State
 from tctl.errors import InputError
 from tctl.states.rule import Rule

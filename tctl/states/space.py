@@ -8,7 +8,8 @@ import numpy as np
 
 from tctl import _archive
 from tctl._cached import cached_property
-from tctl._labels import LabelRows, label_key, sum_by
+from tctl._codes import sum_by
+from tctl._labels import LabelRows, as_actions, label_key
 from tctl._types import Action, Codes, Floats, Integers, State
 from tctl.corpus import Corpus
 from tctl.errors import InputError
@@ -96,8 +97,7 @@ class Space:
 
     @cached_property
     def action_labels(self) -> list[Action]:
-        columns = list(self.actions.decode(np.arange(len(self.actions))).values())
-        return list(columns[0] if len(columns) == 1 else zip(*columns, strict=True))
+        return as_actions(self.actions.decode(np.arange(len(self.actions))))
 
     def notes(self, spec: States | None, corpus: Corpus) -> list[str]:
         """Signs that the rules do not suit the log."""

@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from tctl._labels import sum_by
+from tctl._codes import sum_by
+from tctl._labels import as_states
 from tctl._types import Flags, Floats, Integers
 from tctl.corpus import Corpus
-from tctl.errors import whole_number
+from tctl.errors import tell, whole_number
 from tctl.planning.choices import fixed_flags
 from tctl.states.space import Space, checked_states
 from tctl.states.spec import States
 from tctl.studies.advice_results import Advice, Change
 from tctl.studies.doubly_robust import margins
 from tctl.studies.engine import checked_seed, run_batches
-from tctl.studies.estimation import tell
-from tctl.studies.evaluation import FEWEST_GROUPS, NOT_RANDOMISED
+from tctl.studies.evaluation_results import NOT_RANDOMISED
 from tctl.studies.outcomes import Outcome
 from tctl.studies.paths import Paths
+from tctl.studies.support import FEWEST_GROUPS
 from tctl.studies.swaps import Search
 from tctl.studies.trials import trials
 
@@ -149,10 +150,9 @@ def _changes(
     for place, estimates in found:
         current, proposed = search.swaps.current[best[place]], search.swaps.proposed[best[place]]
         gain, low, high = (estimates * paths.unit * search.reach[current] / n).tolist()
-        labels = space.states.decode(search.states[place : place + 1])
         changes.append(
             Change(
-                state={name: column[0] for name, column in labels.items()},
+                state=as_states(space.states.decode(search.states[place : place + 1]), 1)[0],
                 current=space.action_labels[graph.pair_action[current]],
                 proposed=space.action_labels[graph.pair_action[proposed]],
                 current_count=int(paths.chain.pair_count[current]),

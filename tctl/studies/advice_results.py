@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+from tctl._labels import action_text
 from tctl._table import Result, Table, plural
 from tctl._types import Action
-from tctl.studies.feature_results import action_text
 
 
 def place(state: dict[str, str]) -> str:

@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from tctl._labels import sum_by
+from tctl._codes import sum_by
 from tctl._types import Floats, Integers
 from tctl.studies.ranks import ranks
 

@@ -11,12 +11,13 @@ import numpy as np
 from tctl._table import Result, Table, cell_text
 from tctl._types import Floats, Integers
 from tctl.corpus import Corpus, require_corpus
-from tctl.errors import InputError, one_of
+from tctl.errors import one_of
 from tctl.rewards import METHODS, RewardModel
 from tctl.rewards.tally import survey_scores
 from tctl.studies import engine
 from tctl.studies.agreement import NOTHING, Estimate, across_groups, within_groups
 from tctl.studies.folds import group_folds, groups_by_name
+from tctl.studies.models import named_models
 from tctl.studies.ranks import spearman
 
 LENGTH = "length alone"
@@ -170,24 +171,6 @@ class Comparison(Result):
         return self.verdict
 
 
-def named_models(
-    models: Iterable[RewardModel] | Mapping[str, RewardModel] | RewardModel,
-) -> dict[str, RewardModel]:
-    """Models by their method's name, or by their parameters too where a method occurs twice."""
-    listed = list(
-        models.values()
-        if isinstance(models, Mapping)
-        else models
-        if isinstance(models, Iterable)
-        else [models]
-    )
-    if not listed or not all(isinstance(model, RewardModel) for model in listed):
-        raise InputError(f"models= must be a list or dict of models, such as [tctl.TCTL()], not {models!r}.")
-    methods = [model.name for model in listed]
-    names = [model.name if methods.count(model.name) == 1 else repr(model) for model in listed]
-    return dict(zip(models if isinstance(models, Mapping) else names, listed, strict=True))
-
-
 def compare(
     corpus: Corpus,
     *,
@@ -200,7 +183,8 @@ def compare(
     """Cross-validate `models`, by default every method, with each group's dialogues held out together."""
     require_corpus(corpus)
     survey_scores(corpus, clip_outliers=False)
-    named = named_models([method() for method in METHODS.values()] if models is None else models)
+    models = [method() for method in METHODS.values()] if models is None else models
+    named = named_models(models, lambda model: isinstance(model, RewardModel))
     # The folds share the threads, so each fit keeps to one.
     copies = [model.clone().set_params(n_threads=1) for model in named.values()]
     fold, score, scored = group_folds(corpus, n_folds, seed), _levels(corpus.score), ~np.isnan(corpus.score)

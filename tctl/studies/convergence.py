@@ -14,14 +14,14 @@ from tctl._parallel import pieces
 from tctl._table import Result, Table
 from tctl._types import Codes, Floats, Offsets, Steps
 from tctl.corpus import Corpus
-from tctl.errors import InputError, whole_number
+from tctl.errors import tell, whole_number
 from tctl.planning.graph import Graph
 from tctl.planning.mdp import Counts, first_steps, tally
 from tctl.states.space import Moves
 from tctl.states.spec import States
 from tctl.studies import engine
-from tctl.studies.estimation import MIN_COUNT, Problem, tell
-from tctl.studies.folds import groups_by_name
+from tctl.studies.estimation import MIN_COUNT, Problem
+from tctl.studies.folds import count_groups, groups_by_name
 from tctl.studies.outcomes import OutcomeLike
 
 # Visits to edges and decisions in one work item: about a millisecond, which repays a thread.
@@ -145,12 +145,7 @@ class _Study:
     def of(cls, problem: Problem, counts: Counts, max_cuts: int, seed: int) -> Self:
         corpus, plain = problem.corpus, counts.graph
         group = groups_by_name(corpus)
-        n_groups = int(group.max()) + 1
-        if n_groups < 2:
-            raise InputError(
-                "The dialogues with an outcome form one group, so there are none to add. If the dialogues "
-                "are independent, read the log with group=None (--group '')."
-            )
+        n_groups = count_groups(group)
         n_cuts = min(n_groups, max_cuts)
         source = plain.pair_state[plain.edge_pair]
         destination = np.full(plain.n_edges, plain.n_states, np.int32)

@@ -13,16 +13,15 @@ from typing import Self
 
 import numpy as np
 
+from tctl._codes import rank_rows
 from tctl._core import counted, payoffs
-from tctl._labels import rank_rows
 from tctl._types import Codes, Floats, Integers, Offsets
 from tctl.corpus import Corpus
-from tctl.errors import InputError
 from tctl.planning.graph import Graph
 from tctl.planning.mdp import Counts, first_steps, tally
 from tctl.states.space import Moves
 from tctl.states.spec import States
-from tctl.studies.folds import group_folds, groups_by_name
+from tctl.studies.folds import count_groups, group_folds, groups_by_name
 
 FEWEST_GROUPS_TO_TEST = 10
 _FOLDS = 5
@@ -46,12 +45,7 @@ class Blocks:
 
     @classmethod
     def of(cls, corpus: Corpus, seed: int) -> Self:
-        n_groups = int(groups_by_name(corpus).max()) + 1
-        if n_groups < 2:
-            raise InputError(
-                "The dialogues with an outcome form one group, so none can be held out. Add other groups, or "
-                "if the dialogues are independent, read the log with group=None (--group '')."
-            )
+        n_groups = count_groups(groups_by_name(corpus))
         n_blocks = min(n_groups, _MOST_BLOCKS if corpus.n_decisions < _LARGE_LOG else _BLOCKS_IF_LARGE)
         return cls(
             group_folds(corpus, n_blocks, seed).astype(np.int32), n_blocks, min(_FOLDS, n_blocks), n_groups

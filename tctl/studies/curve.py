@@ -16,6 +16,7 @@ from tctl.corpus import Corpus, require_corpus
 from tctl.errors import InputError, whole_number
 from tctl.studies import engine
 from tctl.studies.held_out import Judge, Model, paper_models
+from tctl.studies.models import named_models
 from tctl.studies.splits import DrawnSplits, GivenSplits
 
 _DECISIONS_PER_BATCH = 1 << 20
@@ -93,11 +94,10 @@ def learning_curve(
         pair of lists, and the first `size` of `train` train.
     """
     require_corpus(corpus)
-    checked_sizes, named = _checked_sizes(sizes, len(corpus)), _named(models)
-    repeats, seed = (
-        whole_number("repeats", repeats, least=1, most=MAX_REPEATS // len(checked_sizes)),
-        engine.checked_seed(seed),
-    )
+    checked_sizes = _checked_sizes(sizes, len(corpus))
+    named = named_models(paper_models() if models is None else models, _can_predict)
+    repeats = whole_number("repeats", repeats, least=1, most=MAX_REPEATS // len(checked_sizes))
+    seed = engine.checked_seed(seed)
     judge = Judge.of(list(named.values()), corpus)
     source = (
         DrawnSplits.of(corpus, checked_sizes, repeats, seed)
@@ -152,19 +152,5 @@ def _checked_sizes(sizes: Iterable[int], n_dialogues: int) -> Integers:
     return np.array(listed, np.int64)
 
 
-def _named(models: Any) -> dict[str, Any]:
-    if models is None:
-        return paper_models()
-    if isinstance(models, Mapping):
-        names, listed = list(map(str, models)), list(models.values())
-    else:
-        listed = list(models) if isinstance(models, Iterable) and not isinstance(models, str) else [models]
-        names = [str(getattr(model, "name", type(model).__name__)) for model in listed]
-    for model in listed or [models]:
-        if isinstance(model, type) or not (hasattr(model, "fit") and hasattr(model, "predict")):
-            raise InputError(f"models= must hold models with fit and predict, such as TCTL(), not {model!r}.")
-    if len(set(names)) < len(names):
-        raise InputError(
-            f"Two of the models {names} have one name. Give models= as a dict from name to model."
-        )
-    return dict(zip(names, listed, strict=True))
+def _can_predict(model: object) -> bool:
+    return not isinstance(model, type) and hasattr(model, "fit") and hasattr(model, "predict")

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tctl._labels import sum_by
+from tctl._codes import sum_by
 from tctl._types import Floats, Integers
 from tctl.planning.chain import Chain, share
 from tctl.studies.target import Target
@@ -102,3 +102,9 @@ def margins(
     lean = float(((by_group / norm) ** 3).sum()) * (2 * quantile**2 + 1) / 6
     error = norm * (len(by_group) / (len(by_group) - 1)) ** 0.5
     return error * (quantile + max(-lean, 0)), error * (quantile + max(lean, 0))
+
+
+def effective_size(weight: Floats) -> float:
+    """Kish's effective sample size."""
+    relative = weight / (weight.max() or 1)
+    return float(relative.sum() ** 2 / ((relative**2).sum() or 1))

@@ -1,13 +1,12 @@
 """From a user's arguments to the MDP of a corpus. The studies of state features share these checks."""
 
-import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 from tctl._labels import column_names
 from tctl.corpus import Corpus, require_corpus
-from tctl.errors import InputError, TctlWarning, finite_number, whole_number
+from tctl.errors import InputError, finite_number, tell, whole_number
 from tctl.planning.mdp import Mdp
 from tctl.recode import keep_columns
 from tctl.states.space import checked_states
@@ -81,12 +80,6 @@ def logged_columns(argument: str, names: Sequence[str], corpus: Corpus) -> tuple
                 f"state={list(corpus.features)}. Correct the name, or read the log with it in state=."
             )
     return listed
-
-
-def tell(notes: Iterable[str], warn: bool) -> None:
-    """Raise each note as a warning, at the line that called the study."""
-    for note in notes if warn else ():
-        warnings.warn(note, TctlWarning, stacklevel=3)
 
 
 def estimate_mdp(

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, overload
 
+from tctl._labels import action_text
 from tctl._table import Result, Table, cell_text
 from tctl._types import Action
 from tctl.errors import one_of
@@ -83,10 +84,6 @@ def results_table(results: Iterable[FeatureResult]) -> Table:
             for column, cell in cells.items():
                 columns.setdefault(column, []).append(cell)
     return Table(columns)
-
-
-def action_text(action: Action) -> str:
-    return action if isinstance(action, str) else " + ".join(action)
 
 
 @dataclass(frozen=True, repr=False)
@@ -199,10 +196,14 @@ class FeatureSelection(Result):
     def notes(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(note for ranking in self.rounds for note in ranking.notes))
 
-    def table(self) -> Table:
+    @property
+    def steps(self) -> list[FeatureResult]:
         """Each added feature's result in its round, then the best of a round in which none helped."""
         added = [ranking[name] for ranking, name in zip(self.rounds, self.selected, strict=False)]
-        return results_table(added + [ranking[0] for ranking in self.rounds[len(added) :]])
+        return added + [ranking[0] for ranking in self.rounds[len(added) :]]
+
+    def table(self) -> Table:
+        return results_table(self.steps)
 
     def to_dict(self) -> dict[str, Any]:
         rounds = [ranking.to_dict() for ranking in self.rounds]

@@ -7,10 +7,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tctl._labels import Labels, sum_by
+from tctl._codes import sum_by
+from tctl._labels import Labels
 from tctl._types import Codes, Floats
 from tctl.corpus import Corpus
-from tctl.errors import InputError, whole_number
+from tctl.errors import InputError, tell, whole_number
 from tctl.planning.mdp import Counts, Mdp, tally
 from tctl.recode import add_column
 from tctl.states.rule import Rule
@@ -18,7 +19,7 @@ from tctl.states.space import Space
 from tctl.states.spec import States
 from tctl.studies import engine
 from tctl.studies.crossfit import FEWEST_GROUPS_TO_TEST, Blocks, HeldOut, cross_fit
-from tctl.studies.estimation import MIN_COUNT, Problem, logged_columns, tell
+from tctl.studies.estimation import MIN_COUNT, Problem, logged_columns
 from tctl.studies.feature_results import (
     Baseline,
     FeatureRanking,

@@ -5,7 +5,7 @@ import numpy as np
 from tctl._limits import MAX_REPEATS
 from tctl._types import Integers
 from tctl.corpus import Corpus
-from tctl.errors import whole_number
+from tctl.errors import InputError, whole_number
 
 
 def groups_by_name(corpus: Corpus) -> Integers:
@@ -34,3 +34,13 @@ def group_folds(corpus: Corpus, n_folds: int, seed: int) -> Integers:
     fold_of_group = np.empty(len(scored), np.intp)
     fold_of_group[largest_first] = np.minimum(position, 2 * n_folds - 1 - position)
     return fold_of_group[group]
+
+
+def count_groups(group: Integers) -> int:
+    """How many there are among `groups_by_name`, for a study that needs two or more."""
+    if not group.any():
+        raise InputError(
+            "The dialogues to be studied form one group, so none can be held out. Add other groups, or if "
+            "the dialogues are independent, read the log with group=None (--group '')."
+        )
+    return int(group.max()) + 1

@@ -8,9 +8,9 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from tctl._codes import narrowest
 from tctl._core import counted, held_out
 from tctl._core.splits import Role
-from tctl._labels import narrowest
 from tctl._types import Floats, Integers, Offsets, Steps
 from tctl.corpus import Corpus
 from tctl.errors import InputError

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tctl._arrays import real_array, require
-from tctl._types import Action, Floats, Integers, State
+from tctl._labels import as_actions, as_states
+from tctl._types import Action, Floats, State
 from tctl.corpus import Corpus, require_corpus
 from tctl.errors import InputError, finite_number, one_of
 from tctl.rewards.tally import clipped_scores, outlier_notes, survey_scores
@@ -77,15 +78,11 @@ def turn_rewards(corpus: Corpus, reward: Callable[[State, Action, State, bool], 
     if not callable(reward):
         raise InputError(f"reward must be a function of (state, action, next_state, done), not {reward!r}.")
     moves, used = corpus.transitions, np.bincount(corpus.steps).nonzero()[0]
-
-    def states(rows: Integers) -> list[dict[str, str]]:
-        columns = corpus.states.decode(rows)
-        return [{name: labels[i] for name, labels in columns.items()} for i in range(len(rows))]
-
-    parts = list(corpus.actions.decode(moves.action[used]).values())
-    actions: Any = parts[0] if len(parts) == 1 else zip(*parts, strict=True)
-    done = (used >= moves.n_inner).tolist()
-    results = list(map(reward, states(moves.state[used]), actions, states(moves.next_state[used]), done))
+    before, after = (
+        as_states(corpus.states.decode(rows[used]), len(used)) for rows in (moves.state, moves.next_state)
+    )
+    actions, done = as_actions(corpus.actions.decode(moves.action[used])), (used >= moves.n_inner).tolist()
+    results = list(map(reward, before, actions, after, done))
     by_transition = np.zeros(len(moves))
     by_transition[used] = real_array("The function's results", results, (len(used),))
     return by_transition[corpus.steps]
@@ -124,10 +121,8 @@ class Outcome:
         else:
             corpus = replace(corpus, score=values, reward=None)
             if not known.all():
-                notes.append(
-                    f"{np.count_nonzero(~known):,} of {len(known):,} dialogues have no {name} and are left "
-                    "out."
-                )
+                n_unknown = np.count_nonzero(~known)
+                notes.append(f"{n_unknown:,} of {len(known):,} dialogues have no {name} and are left out.")
                 corpus = corpus.take(known)
         return cls(corpus, name, tuple(notes))
 

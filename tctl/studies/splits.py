@@ -13,7 +13,7 @@ from tctl._core.splits import Role
 from tctl._types import Integers, Steps
 from tctl.corpus import Corpus
 from tctl.errors import InputError, TctlWarning
-from tctl.studies.folds import groups_by_name
+from tctl.studies.folds import count_groups, groups_by_name
 
 _FORMS = "Each split is a list of dialogues' positions, or a (train, test) pair of such lists."
 
@@ -31,12 +31,7 @@ class DrawnSplits:
     @classmethod
     def of(cls, corpus: Corpus, sizes: Integers, repeats: int, seed: int) -> Self:
         group = groups_by_name(corpus).astype(np.int64)
-        if not group.any():
-            raise InputError(
-                "All the dialogues are in one group, so none can be held out. Read the log with group=None, "
-                "or name a column with several groups."
-            )
-        return cls(sizes, repeats, seed, group, np.bincount(group))
+        return cls(sizes, repeats, seed, group, np.bincount(group, minlength=count_groups(group)))
 
     def roles(self, items: range) -> Steps:
         which, repeat = np.divmod(np.arange(items.start, items.stop), self.repeats)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tctl._labels import sum_by
+from tctl._codes import sum_by
 from tctl._types import Flags, Floats, Integers, Offsets
 from tctl.planning.chain import Chain, share
 from tctl.planning.choices import SOONER

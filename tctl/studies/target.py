@@ -6,8 +6,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from tctl._labels import label_key, rank_rows
-from tctl._types import Action, Flags, Floats, Integers, State
+from tctl._codes import rank_rows, sum_by
+from tctl._labels import as_actions, as_states, label_key
+from tctl._types import Action, Codes, Flags, Floats, Integers, State
 from tctl.corpus import Corpus
 from tctl.errors import InputError
 from tctl.planning.given import PolicyLike, action_probabilities
@@ -47,48 +48,56 @@ class Target:
                 policy = _by_code(policy, space)
 
         # States and actions that a model never saw must stay apart, so its own codes will not do.
-        logged, used, cut = corpus.transitions, visits.nonzero()[0], corpus.transitions.n_inner
+        logged, used = corpus.transitions, visits.nonzero()[0]
         rows = np.unique(logged.state[used])
-        columns = [column + 1 for column in space.states.code_columns(corpus.states, rows)]
-        ranks, examples = rank_rows(columns, [len(rule.labels) + 1 for rule in space.states.rules], len(rows))
+        columns = space.states.code_columns(corpus.states, rows)
+        sizes = [len(rule.labels) + 1 for rule in space.states.rules]
         state = np.zeros(len(corpus.states), np.int32)
-        state[rows] = ranks
-        known = space.find_moves(corpus).action
-        strangers = np.unique(logged.action[used][known[used] < 0])
-        action = np.where(known < 0, len(space.actions) + strangers.searchsorted(logged.action), known)
-        parts = list(corpus.actions.decode(strangers).values())
-        actions = [*space.action_labels, *(parts[0] if len(parts) == 1 else zip(*parts, strict=True))]
-        moves = Moves(state[logged.state], action.astype(np.int32), state[logged.next_state], cut)
+        state[rows], examples = rank_rows([column + 1 for column in columns], sizes, len(rows))
+        action, actions = _all_actions(space, corpus, used)
+        moves = Moves(state[logged.state], action, state[logged.next_state], logged.n_inner)
         paths = Paths.of(corpus, len(examples), len(actions), moves, seed)
 
-        labels = corpus.states.decode(rows[examples])
-        if not learnt:
-            labels = {
-                rule.labels.name: rule.labels.decode(column[examples] - 1)
-                for rule, column in zip(space.states.rules, columns, strict=True)
-            }
-        advised, chance, unlogged = np.zeros(len(examples), np.bool_), paths.chain.logged.copy(), []
-        codes: dict[Action, int] = {label: code for code, label in enumerate(actions)}
-        for code in range(len(examples)):
-            values = {name: column[code] for name, column in labels.items()}
-            if isinstance(policy, SafePolicy) and not policy.changes(values):
-                continue
-            if advice := action_probabilities(policy, values):
-                advised[code], chance[paths.graph.pairs_of(code)] = True, 0
-            for label, probability in advice.items():
-                if label not in codes:
-                    codes[label] = found if (found := space.find_action(label)) >= 0 else len(actions)
-                    actions += [tuple(map(str, label)) if isinstance(label, tuple) else str(label)] * (
-                        found < 0
-                    )
-                if (pair := paths.graph.find_pair(code, codes[label])) >= 0:
-                    chance[pair] += probability
-                else:
-                    unlogged.append((code, codes[label], probability))
-        table = np.array(unlogged, np.float64).reshape(-1, 3)
+        if learnt:
+            labels = corpus.states.decode(rows[examples])
+        else:
+            coded = zip(space.states.rules, columns, strict=True)
+            labels = {rule.labels.name: rule.labels.decode(column[examples]) for rule, column in coded}
+        state_of, action_of, chance_of = _advice(policy, as_states(labels, len(examples)), space, actions)
+        advised = np.bincount(state_of, minlength=len(examples)) > 0
+        pair = paths.graph.find_pairs(state_of, np.where(action_of < paths.graph.n_actions, action_of, -1))
+        new = pair < 0
+        chance = sum_by(pair[~new], chance_of[~new], paths.graph.n_pairs)
+        chance = np.where(advised[paths.graph.pair_state], chance, paths.chain.logged)
         merges = len(np.unique(action[used])) < len(np.unique(logged.action[used]))
-        where = table[:, :2].astype(np.int64)
-        return cls(paths, actions, merges, advised, chance, where[:, 0], where[:, 1], table[:, 2])
+        return cls(paths, actions, merges, advised, chance, state_of[new], action_of[new], chance_of[new])
+
+
+def _all_actions(space: Space, corpus: Corpus, used: Integers) -> tuple[Codes, list[Action]]:
+    """Each transition's action, and their labels: those that the space knows, then the log's others."""
+    logged, known = corpus.transitions.action, space.find_moves(corpus).action
+    strangers = np.unique(logged[used][known[used] < 0])
+    action = np.where(known < 0, len(space.actions) + strangers.searchsorted(logged), known)
+    return action.astype(np.int32), space.action_labels + as_actions(corpus.actions.decode(strangers))
+
+
+def _advice(
+    policy: PolicyLike, states: list[dict[str, str]], space: Space, actions: list[Action]
+) -> tuple[Integers, Integers, Floats]:
+    """A state, an action and a probability for each of the policy's choices. New labels join `actions`."""
+    codes, choices = {label: code for code, label in enumerate(actions)}, []
+    for state, values in enumerate(states):
+        if isinstance(policy, SafePolicy) and not policy.changes(values):
+            continue
+        for label, probability in action_probabilities(policy, values).items():
+            if label not in codes:
+                codes[label] = space.find_action(label)
+            if codes[label] < 0:
+                codes[label] = len(actions)
+                actions.append(tuple(map(str, label)) if isinstance(label, tuple) else str(label))
+            choices.append((state, codes[label], probability))
+    state_of, action_of, chance_of = np.array(choices, np.float64).reshape(-1, 3).T
+    return state_of.astype(np.int64), action_of.astype(np.int64), chance_of
 
 
 def _by_code(rule: Mapping[Any, Any], space: Space) -> Callable[[State], Any]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tctl._labels import as_states
 from tctl._types import Flags
 from tctl.planning.chain import share
 from tctl.planning.choices import SOONER
@@ -46,14 +47,14 @@ def trials(search: Search, space: Space, free: Flags, randomised: bool) -> tuple
     # A rival that the system already has is the easier trial, so those come first.
     states = np.lexsort((-worth, ~has_other))[:_TRIALS_SHOWN]
     states = states[worth[states] > 0]
-    labels, actions = space.states.decode(states), space.action_labels
+    labelled, actions = as_states(space.states.decode(states), len(states)), space.action_labels
     return tuple(
         Trial(
-            state={name: column[row] for name, column in labels.items()},
+            state=labels,
             current=actions[graph.pair_action[usual[code]]],
             current_count=int(chain.pair_count[usual[code]]),
             other=actions[graph.pair_action[other[code]]] if has_other[code] else None,
             other_count=int(chain.pair_count[other[code]] * has_other[code]),
         )
-        for row, code in enumerate(states)
+        for code, labels in zip(states, labelled, strict=True)
     )

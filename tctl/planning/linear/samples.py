@@ -15,8 +15,8 @@ from tctl._limits import check_size
 from tctl._parallel import pieces, run
 from tctl._types import Codes, Flags, Floats, Integers, Offsets
 from tctl.errors import InputError
-from tctl.planning._basis import THREAD_WORK, Basis
-from tctl.planning._features import PIECE_ENTRIES
+from tctl.planning.linear.basis import THREAD_WORK, Basis
+from tctl.planning.linear.features import PIECE_ENTRIES
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

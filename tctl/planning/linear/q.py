@@ -11,7 +11,7 @@ from tctl._blas import serial_blas
 from tctl._table import Result, Table, plural
 from tctl._types import Flags, Floats
 from tctl.errors import InputError
-from tctl.planning._features import Features, feature_matrix, finite_dense, finite_sparse
+from tctl.planning.linear.features import Features, feature_matrix, finite_dense, finite_sparse
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix

@@ -10,7 +10,7 @@ import numpy as np
 from tctl._limits import MAX_UNKNOWNS, check_size
 from tctl._types import Codes, Floats
 from tctl.errors import InputError
-from tctl.planning._samples import OVERFLOW, Samples
+from tctl.planning.linear.samples import OVERFLOW, Samples
 
 # The system is singular if its inverse has a norm above the reciprocal of this.
 SINGULAR = 1e-11

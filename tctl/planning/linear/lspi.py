@@ -18,9 +18,9 @@ from tctl._core import lstd as kernel
 from tctl._parallel import pieces, run
 from tctl._types import Codes, Flags
 from tctl.errors import InputError, TctlWarning, whole_number
-from tctl.planning._batch import Batch, action_indices
-from tctl.planning._fixed_point import FixedPoint
-from tctl.planning.linear_q import LinearQ, greedy_choices, require_choice
+from tctl.planning.linear.batch import Batch, action_indices
+from tctl.planning.linear.fixed_point import FixedPoint
+from tctl.planning.linear.q import LinearQ, greedy_choices, require_choice
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray, spmatrix

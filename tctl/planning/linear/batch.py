@@ -1,6 +1,6 @@
 """The arguments that `lstdq` and `lspi` share, checked and made ready for the solver."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -10,13 +10,10 @@ from tctl._limits import check_size
 from tctl._parallel import thread_count
 from tctl._types import Codes, Flags, Offsets
 from tctl.errors import InputError, finite_number, whole_number
-from tctl.planning._features import feature_matrix, finite_dense, finite_sparse, is_mostly_zero
-from tctl.planning._fixed_point import FixedPoint
-from tctl.planning._samples import DenseSamples, SparseSamples
-from tctl.planning.linear_q import LinearQ
-
-if TYPE_CHECKING:
-    pass
+from tctl.planning.linear.features import feature_matrix, finite_dense, finite_sparse, is_mostly_zero
+from tctl.planning.linear.fixed_point import FixedPoint
+from tctl.planning.linear.q import LinearQ
+from tctl.planning.linear.samples import DenseSamples, SparseSamples
 
 
 def action_indices(name: str, values: NDArray[Any], n_actions: int | None) -> Offsets:

@@ -1,0 +1,1 @@
+"""Linear Q functions, learnt from samples by LSTDQ and LSPI."""

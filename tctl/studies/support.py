@@ -1,0 +1,122 @@
+"""Where a policy leaves the logged behaviour, and whether the log can vouch for it there."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from tctl._codes import sum_by
+from tctl._labels import action_text
+from tctl._table import Table, plural
+from tctl._types import Floats
+from tctl.planning.choices import SOONER
+from tctl.planning.safe import MIN_COUNT
+from tctl.studies.doubly_robust import Estimate, effective_size, followed, margins
+from tctl.studies.target import Target
+
+LEAST_COVERAGE = 0.95
+# What the normal approximation needs of skewed scores, and a clustered standard error of groups.
+FEWEST_DIALOGUES, FEWEST_GROUPS = 50, 10
+# The weights average 1 in expectation. With 50 effective dialogues, chance seldom takes them below this.
+_LEAST_MEAN_WEIGHT = 0.7
+# A policy should have ended its dialogues within this many times the longest that was logged.
+_PATIENCE = 10
+_MOST_UNFINISHED = 0.01
+_ROUNDING = 1e-12
+
+
+class Support:
+    """Counts of decisions are per dialogue, as the policy would take them in the MDP of the log."""
+
+    def __init__(self, target: Target, estimate: Estimate) -> None:
+        self._target, self._estimate = target, estimate
+        paths, chain, graph = target.paths, target.paths.chain, target.paths.graph
+        self._acting, starts = followed(target, chain), np.bincount(paths.start, minlength=graph.n_states)
+        horizon = _PATIENCE * int(paths.corpus.lengths.max())
+        self._visits, self._unfinished = chain.occupancy(self._acting, starts / len(paths.corpus), horizon)
+        self.length = float(self._visits.sum())
+
+        # The decisions that the policy adds to each logged pair, and to those never logged.
+        added = self._visits[graph.pair_state] * np.maximum(target.chance - chain.logged, 0)
+        self._unlogged = self._visits[target.unlogged_state] * target.unlogged_chance
+        thin = chain.pair_count < MIN_COUNT
+        changed = float(added.sum() + self._unlogged.sum()) / self.length
+        self.changed = changed if changed > _ROUNDING else 0.0
+        self.coverage = 1 - float(added[thin].sum() + self._unlogged.sum()) / self.length
+        # A few visits cannot show how much a pair's scores vary, so they are taken to vary as all scores do.
+        self._unseen_variance = float((added**2 / chain.pair_count)[thin].sum())
+        self.size = effective_size(estimate.weight)
+        self._groups = effective_size(sum_by(paths.group, estimate.weight))
+
+    def margins(self, influence: Floats) -> Floats:
+        """How far an interval reaches below and above, in the units of `Paths.score`."""
+        paths, value = self._target.paths, self._estimate.value
+        # A dialogue that takes a step that the log never took could end with any score.
+        unknown = min(1.0, float(self._unlogged.sum()))
+        widening: Floats = unknown * np.maximum([value - paths.score.min(), paths.score.max() - value], 0)
+        return widening + margins(influence, paths.group, self._groups, self._unseen_variance)
+
+    def reasons(self, overlap: float, randomised: bool) -> Iterator[str]:
+        """Why the estimate cannot be trusted, in words."""
+        target, mean_weight = self._target, self._estimate.weight.mean()
+        if overlap > 0:
+            yield (
+                f"It holds {'the' if overlap == 1 else 'some of the'} dialogues that the model was fitted "
+                "on, which flatter its policy. Evaluate on other dialogues, or get advice from this log "
+                "alone with tctl advise."
+            )
+        if self.coverage < LEAST_COVERAGE:
+            strangers = np.setdiff1d(target.unlogged_action, target.paths.graph.pair_action)
+            never = f", and {target.actions[strangers[0]]!r} not at all" if len(strangers) else ""
+            yield (
+                f"{1 - self.coverage:.0%} of the policy's decisions were logged under {MIN_COUNT} times in "
+                f"their state{never}. Log more dialogues, with some exploration, or use fewer state columns."
+            )
+        if self.size < FEWEST_DIALOGUES or self._groups < FEWEST_GROUPS:
+            yield (
+                f"The dialogues that act like the policy count for only {self.size:.0f} of "
+                f"{len(target.paths.corpus):,}, in {plural(round(self._groups), 'group')}. An estimate needs "
+                f"{FEWEST_DIALOGUES} in {FEWEST_GROUPS} groups: log more, or try a policy closer to the "
+                "logged one."
+            )
+        if self.size >= FEWEST_DIALOGUES and mean_weight < _LEAST_MEAN_WEIGHT:
+            yield (
+                f"The log has counterparts for only {mean_weight:.0%} of the policy's dialogues. Log more, "
+                "with some exploration."
+            )
+        if self._unfinished > _MOST_UNFINISHED:
+            yield (
+                f"{self._unfinished:.0%} of the policy's dialogues would go on far longer than any in the "
+                "log. Check it for loops."
+            )
+        if not randomised:
+            yield from self._moved_endings()
+
+    def _moved_endings(self) -> Iterator[str]:
+        paths, chain = self._target.paths, self._target.paths.chain
+        more_endings = self._visits * paths.graph.by_state((self._acting - chain.logged) * chain.ends)
+        sooner, later = more_endings.clip(0).sum(), (-more_endings).clip(0).sum()
+        # However few, endings that were moved forward could each have swapped the worst score for the best.
+        if sooner > SOONER or 1e-9 < self._estimate.value <= sooner * np.ptp(paths.score):
+            yield (
+                "The policy ends dialogues sooner, and the log did not choose its endings at random: they "
+                "may score well only because they came on easy tasks. Try it on a random share of live "
+                "dialogues."
+            )
+        if later > SOONER:
+            yield (
+                "The policy goes on where the log ended, and the log did not choose its endings at random: "
+                "going on may score badly only because it happened on hard tasks. Try it on a random share "
+                "of live dialogues."
+            )
+
+    def action_mix(self) -> Table:
+        """Each action's share in the log and under the policy. Those that change most come first."""
+        target, graph, n_actions = self._target, self._target.paths.graph, len(self._target.actions)
+        logged = sum_by(graph.pair_action, target.paths.chain.pair_count, n_actions)
+        policy = sum_by(graph.pair_action, self._visits[graph.pair_state] * target.chance, n_actions)
+        policy += sum_by(target.unlogged_action, self._unlogged, n_actions)
+        logged, policy = logged / logged.sum(), policy / policy.sum()
+        order = np.lexsort((-logged, -np.abs(policy - logged).round(6)))
+        order = order[(logged + policy)[order] > 0]
+        labels = [action_text(target.actions[code]) for code in order]
+        return Table({"action": labels, "logged": logged[order], "policy": policy[order]})
