@@ -62,6 +62,8 @@ setup(
             "initializedcheck": CHECKED,
             "show_performance_hints": not CHECKED,
             "wraparound": False,
+            # Built-in functions are quicker to call than those with signatures, and the stubs have these.
+            "binding": False,
             "cdivision": True,
         },
     ),

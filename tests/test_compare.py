@@ -189,3 +189,8 @@ def test_the_size_of_an_outlying_score_does_not_matter():
     large, vast = (tctl.compare(corpus.with_scores([code, *corpus.score[1:]])) for code in (999, 1e20))
     assert vast.length.overall == large.length.overall
     assert vast.best.overall.spearman == pytest.approx(large.best.overall.spearman)
+
+
+def test_two_equal_models_are_refused():
+    with pytest.raises(tctl.InputError, match="one name"):
+        tctl.compare(tctl.simulate.restaurant(50), models=[tctl.TCTL(), tctl.TCTL()])

@@ -3,6 +3,7 @@
 import errno
 import faulthandler
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -110,8 +111,8 @@ def answers_of(model):
 
 @pytest.mark.parametrize("method", METHODS.values())
 def test_threads_share_a_model_and_its_policies(method, monkeypatch):
-    # The threads race to fill a fresh model's caches, and to empty the one of remembered steps.
-    monkeypatch.setattr("tctl.rewards.reward._REMEMBERED_STEPS", 3)
+    # The threads race to fill a fresh model's caches, and to empty those of remembered values.
+    monkeypatch.setattr("tctl._core.finder.MOST_REMEMBERED", 3)
     expected, shared = answers_of(method().fit(CALLS, warn=False)), method().fit(CALLS, warn=False)
     together, interval = threading.Barrier(6), sys.getswitchinterval()
 
@@ -215,3 +216,12 @@ def test_a_fork_while_another_thread_fills_a_cache():
     finally:
         forked.set()
         thread.join()
+
+
+def test_a_checkout_with_an_unbuilt_kernel_says_what_to_run(tmp_path):
+    shutil.copytree(Path(tctl.__file__).parent, tmp_path / "tctl")
+    (tmp_path / "tctl/_core/new.pyx").touch()
+    result = subprocess.run(
+        [sys.executable, "-c", "import tctl"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert "Run `pip install -e .`" in result.stderr

@@ -1,9 +1,12 @@
 """The compiled kernels. They trust their arguments: the Python layer validates before it calls them."""
 
-from importlib.util import find_spec
+import os
 
-if find_spec(f"{__name__}.rows") is None:
+_FILES = os.listdir(os.path.dirname(__file__))
+_BUILT = {name.partition(".")[0] for name in _FILES if name.endswith((".so", ".pyd"))}
+
+if any(name.endswith(".pyx") and name.removesuffix(".pyx") not in _BUILT for name in _FILES):
     raise ImportError(
-        "tctl's compiled kernels are missing, so this is a source checkout that has not been built. "
+        "Some of tctl's compiled kernels are missing, so this is a source checkout that needs building. "
         "Run `pip install -e .` in it, or start Python from another folder to use an installed copy."
     )

@@ -9,6 +9,7 @@ from tctl import _archive
 from tctl._cached import cached_property
 from tctl._codes import rank_rows, sum_by
 from tctl._core import counted, tally
+from tctl._core.finder import RowIndex
 from tctl._types import Codes, Floats, Integers, Offsets
 from tctl.states.space import Moves, Space
 
@@ -106,12 +107,16 @@ class Graph:
         return range(self.first_pair[state], self.first_pair[state + 1]) if state >= 0 else range(0)
 
     @cached_property
-    def _pair_by_codes(self) -> dict[tuple[int, int], int]:
-        keys = zip(self.pair_state.tolist(), self.pair_action.tolist(), strict=True)
-        return dict(zip(keys, range(self.n_pairs), strict=True))
+    def pair_rows(self) -> Codes:
+        """Each pair's state and action."""
+        return np.column_stack([self.pair_state, self.pair_action])
+
+    @cached_property
+    def _pair_index(self) -> RowIndex:
+        return RowIndex(self.pair_rows)
 
     def find_pair(self, state: int, action: int) -> int:
-        return self._pair_by_codes.get((state, action), -1)
+        return self._pair_index.find_pair(state, action)
 
     def greedy(self, edge_count: Floats, gamma: float, q: Floats) -> Offsets:
         """Each state's best pair. Ties go to the one that ends the dialogue soonest, then the most logged."""

@@ -27,7 +27,7 @@ class RewardModel(ABC):
     name: ClassVar[str]
 
     def __post_init__(self) -> None:
-        self._learnt: Any = None
+        self._learnt: Reward | None = None
         #: What the last fit found that a user should know, in words.
         self.notes: tuple[str, ...] = ()
         self._layout: Mapping[str, Any] = {}
@@ -70,8 +70,7 @@ class RewardModel(ABC):
     def _reward(self) -> Reward:
         if self._learnt is None:
             raise NotFittedError(f"This {type(self).__name__} is not fitted. Call fit(corpus) first.")
-        reward: Reward = self._learnt
-        return reward
+        return self._learnt
 
     def fit(self, corpus: Corpus, *, warn: bool = True) -> Self:
         """Learn from a corpus. With `warn`, each of the resulting `notes` is also a `TctlWarning`."""
@@ -130,16 +129,8 @@ class RewardModel(ABC):
 
         `first` marks a dialogue's first decision. With `done`, `next_state` is its final state.
         """
-        reward = self._learnt
-        try:
-            key = reward.key_of(state), action, reward.key_of(next_state), first, done
-            known: float | None = reward.remembered.get(key)
-        except (AttributeError, LookupError, TypeError):
-            return self._reward.step(state, action, next_state, first, done)
-        if known is None:
-            known = reward.step(state, action, next_state, first, done)
-            reward.remember(key, known)
-        return known
+        # The property only raises the error of an unfitted model, and a live agent need not pay for it.
+        return (self._learnt or self._reward).step(state, action, next_state, first, done)
 
     def unseen_share(self, corpus: Corpus) -> float:
         """The share of a corpus's decisions whose state, action or ending the training data never held."""

@@ -2,7 +2,7 @@
 
     score ≈ intercept + Σ worth(how the dialogue ended) − Σ over turns of Σ cost(what the turn was like)
 
-An effect is one such table. It turns a transition into a key, in the same way for arrays and for one step.
+An effect is one such table. Its keys are made of none, one or two of a transition's codes.
 """
 
 from collections.abc import Sequence
@@ -15,8 +15,9 @@ from numpy.typing import NDArray
 from tctl import _archive
 from tctl._cached import cached_property
 from tctl._codes import rank_rows, sum_by
+from tctl._core.stepper import Code, LookUp
 from tctl._labels import action_text
-from tctl._types import Floats, Offsets
+from tctl._types import Floats, Integers, Offsets
 from tctl.corpus import Corpus
 from tctl.states.space import Moves, Space
 
@@ -28,12 +29,12 @@ _OF_A_FEATURE = ("next", "next_and_action", "last_state", "final")
 
 
 class Coded(NamedTuple):
-    """Transitions, or one transition, in a model's codes. `before` and `after` have a code per feature."""
+    """Transitions in a model's codes. `before` and `after` have a code per feature."""
 
-    action: Any
-    before: Sequence[Any]
-    after: Sequence[Any]
-    state_after: Any
+    action: Integers
+    before: Sequence[Integers]
+    after: Sequence[Integers]
+    state_after: Integers
 
 
 def code_transitions(space: Space, corpus: Corpus, moves: Moves) -> tuple[Coded, Coded]:
@@ -41,40 +42,51 @@ def code_transitions(space: Space, corpus: Corpus, moves: Moves) -> tuple[Coded,
     logged, cut = corpus.transitions, moves.n_inner
     columns = space.states.code_columns(corpus.states, np.append(logged.state, logged.next_state[:cut]))
     finals = space.finals.code_columns(corpus.states, logged.next_state[cut:])
-    # Crossing a label with an action needs 64 bits.
-    before, inner_after = (
-        [c[part].astype(np.int64) for c in columns] for part in np.s_[: len(logged), len(logged) :]
+    before, after = (
+        [column[: len(logged)] for column in columns],
+        [column[len(logged) :] for column in columns],
     )
-    action, after = moves.action.astype(np.int64), moves.after.astype(np.int64)
     return (
-        Coded(action[:cut], [column[:cut] for column in before], inner_after, after[:cut]),
-        Coded(
-            action[cut:],
-            [column[cut:] for column in before],
-            [c.astype(np.int64) for c in finals],
-            after[cut:],
-        ),
+        Coded(moves.action[:cut], [column[:cut] for column in before], after, moves.after[:cut]),
+        Coded(moves.action[cut:], [column[cut:] for column in before], finals, moves.after[cut:]),
     )
 
 
-def key_of(kind: str, feature: int, coded: Coded, n_actions: int) -> Any:
-    """A label never seen has code -1, and gives a key that no logged transition has."""
-    if kind in ("action", "last_action"):
-        return coded.action
-    if kind in ("next", "final"):
-        return coded.after[feature]
-    if kind == "last_state":
-        return coded.before[feature]
-    if kind == "next_and_action":
-        return (coded.after[feature] + 1) * (n_actions + 1) + coded.action + 1
-    if kind == "final_state":
-        return coded.state_after
-    key = 0 * coded.action
-    if kind == "unchanged":
-        key += 1
+def _places(kind: str, feature: int) -> list[int]:
+    """Which of a transition's codes make up an effect's key."""
+    before, after = Code.COLUMNS + 2 * feature, Code.COLUMNS + 2 * feature + 1
+    places: dict[str, list[int]] = {
+        "turn": [],
+        "action": [Code.ACTION],
+        "unchanged": [Code.UNCHANGED],
+        "next": [after],
+        "next_and_action": [after, Code.ACTION],
+        "last_action": [Code.ACTION],
+        "last_state": [before],
+        "final": [after],
+        "final_state": [Code.NEXT_STATE],
+    }
+    return places[kind]
+
+
+def _codes_at(place: int, coded: Coded) -> Integers:
+    if place >= Code.COLUMNS:
+        feature, is_after = divmod(place - Code.COLUMNS, 2)
+        return (coded.after if is_after else coded.before)[feature]
+    if place == Code.UNCHANGED:
+        same = np.ones(len(coded.action), np.bool_)
         for before, after in zip(coded.before, coded.after, strict=True):
-            key *= (before == after) & (after >= 0)
-    return key
+            same &= (before == after) & (after >= 0)
+        return same.view(np.int8)
+    return coded.action if place == Code.ACTION else coded.state_after
+
+
+def key_of(kind: str, feature: int, coded: Coded, n_actions: int) -> Offsets:
+    """A label never seen has code -1, and gives a key that no logged transition has."""
+    codes = [_codes_at(place, coded).astype(np.int64) for place in _places(kind, feature)]
+    if len(codes) == 2:
+        return (codes[0] + 1) * (n_actions + 1) + codes[1] + 1
+    return codes[0] if codes else np.zeros(len(coded.action), np.int64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,17 +127,21 @@ class Effect:
     def of(self, keys: Offsets) -> Floats:
         return self.look_up(self.amounts, keys, self.usual)
 
-    @cached_property
-    def by_key(self) -> dict[int, float]:
-        return dict(zip(self.keys.tolist(), self.amounts.tolist(), strict=True))
+    def _key_codes(self, space: Space) -> Integers:
+        """The codes that `key_of` made each key of, a row per key."""
+        if self.kind == "next_and_action":
+            return np.column_stack([part - 1 for part in np.divmod(self.keys, len(space.actions) + 1)])
+        return self.keys[:, None][:, : self.kind != "turn"]
+
+    def online(self, space: Space, sign: int) -> LookUp:
+        amounts = sign * np.append(self.amounts, self.usual)
+        return LookUp(_places(self.kind, self.feature), self._key_codes(space), amounts)
 
     def describe(self, space: Space) -> dict[str, list[Any]]:
         """Per key, the column, label and action that it stands for, or None."""
         nothing: list[Any] = [None] * len(self.keys)
         column = label = action = nothing
-        labels, actions = self.keys, self.keys
-        if self.kind == "next_and_action":
-            labels, actions = (part - 1 for part in np.divmod(self.keys, len(space.actions) + 1))
+        labels, actions = self._key_codes(space).T if self.kind == "next_and_action" else (self.keys,) * 2
         if self.kind in ("action", "last_action", "next_and_action"):
             action = [action_text(space.action_labels[code]) for code in actions.tolist()]
         if self.kind in _OF_A_FEATURE:
@@ -150,7 +166,7 @@ class Effect:
         elif kind in _OF_A_FEATURE:
             n_keys = len((space.finals if kind == "final" else space.states).rules[feature].labels)
             n_keys = (n_keys + 1) * (n_actions + 1) if kind == "next_and_action" else n_keys
-        _archive.require(n_keys is not None and isinstance(feature, int), "an effect's kind")
+        _archive.require(n_keys is not None and isinstance(feature, int) and feature >= 0, "an effect's kind")
         keys = _archive.array(tree, "keys", np.int64, None, below=n_keys)
         counts = _archive.array(tree, "counts", np.float64, len(keys), below=2**53)
         _archive.require(counts.sum() > 0 and np.all(np.diff(keys) > 0), "an effect's keys")
@@ -165,13 +181,4 @@ def total(effects: Sequence[Effect], kinds: Sequence[str], coded: Coded, n_actio
     for effect in effects:
         if effect.kind in kinds:
             out += effect.of(key_of(effect.kind, effect.feature, coded, n_actions))
-    return out
-
-
-def step_total(effects: Sequence[Effect], kinds: Sequence[str], coded: Coded, n_actions: int) -> float:
-    """`total` for one transition."""
-    out = 0.0
-    for effect in effects:
-        if effect.kind in kinds:
-            out += effect.by_key.get(key_of(effect.kind, effect.feature, coded, n_actions), effect.usual)
     return out

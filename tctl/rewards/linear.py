@@ -4,13 +4,14 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from tctl import _archive
 from tctl._codes import sum_by
 from tctl._core import tally as tally_kernel
+from tctl._core.stepper import Code, LookUp
 from tctl._table import Table
 from tctl._types import Floats, Offsets, State
 from tctl.corpus import Corpus
@@ -29,10 +30,9 @@ from tctl.rewards.effects import (
     Effect,
     code_transitions,
     key_of,
-    step_total,
     total,
 )
-from tctl.rewards.reward import Reward, Terms
+from tctl.rewards.reward import Reward, StepTerms, Terms, by_code
 from tctl.rewards.tally import Tally, clipped_scores, outlier_notes
 from tctl.states.space import Space
 
@@ -161,20 +161,16 @@ class LinearReward(Reward):
         chain = Chain(graph, plan.edge_count)
         return Evidence(space, chain, worth, plan.pair_reward, UNDISCOUNTED, plan.footprint)
 
-    def step_terms(
-        self, state: State, action: Any, next_state: State | None, done: bool
-    ) -> tuple[float, ...]:
-        space, value, n_actions = self.space, self.plan.value, len(self.space.actions)
-        following = space.finals if done else space.states
-        before, after = space.states.code_values(state), following.code_values(next_state)
-        coded = Coded(space.find_action(action), before, after, following.find_coded(after))
-        cost = step_total(self.effects, ALWAYS if done else ALWAYS + CONTINUING, coded, n_actions)
-        ahead = (
-            self.intercept + step_total(self.effects, ENDING, coded, n_actions)
-            if done
-            else value[coded.state_after]
+    def step_terms(self) -> StepTerms:
+        def look_ups(kinds: Sequence[str], sign: int) -> list[LookUp]:
+            return [effect.online(self.space, sign) for effect in self.effects if effect.kind in kinds]
+
+        intercept = LookUp([], np.empty((0, 0), np.int32), np.array([self.intercept]))
+        return StepTerms(
+            by_code(Code.STATE, self.plan.value),
+            (look_ups(ALWAYS + CONTINUING, -1), look_ups(ALWAYS, -1)),
+            (by_code(Code.NEXT_STATE, self.plan.value), [*look_ups(ENDING, 1), intercept]),
         )
-        return value[space.states.find_coded(before)], -cost, ahead
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

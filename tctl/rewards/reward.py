@@ -8,7 +8,6 @@ and cancel in the sum, so a dialogue's return is Σ γ^t·own + γ^T·Φ(final s
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,14 +15,13 @@ import numpy as np
 from tctl import _parallel
 from tctl._cached import cached_property
 from tctl._core import steps
-from tctl._types import Floats, State
+from tctl._core.stepper import Code, LookUp, Stepper
+from tctl._types import Floats
 from tctl.corpus import Corpus
 from tctl.planning.safe import MIN_COUNT, Evidence, SafePolicy
 from tctl.states.space import Space
 
 _DECISIONS_PER_PIECE = 1 << 20
-_REMEMBERED_STEPS = 1 << 17
-_PLAIN = (str, int, type(None), np.integer, np.bool_, type)
 
 
 class Terms(NamedTuple):
@@ -34,26 +32,33 @@ class Terms(NamedTuple):
     after: Floats
 
 
+class StepTerms(NamedTuple):
+    """The same as sums of look-ups. A pair has those of a continuing turn, and those of an ending."""
+
+    before: list[LookUp]
+    own: tuple[list[LookUp], list[LookUp]]
+    after: tuple[list[LookUp], list[LookUp]]
+
+
+def by_code(place: Code, amounts: Floats) -> list[LookUp]:
+    """An amount for each state or final state, and then one for those never seen."""
+    return [LookUp([place], None, amounts)]
+
+
 class Reward(ABC):
     """What `fit` produces. It never changes, so threads may share it."""
 
     def __init__(self, space: Space, gamma: float, offset: float) -> None:
         self.space, self.gamma, self.offset = space, gamma, offset
-        self.remembered: dict[tuple[Any, ...], float] = {}
-        self.key_of: Callable[[Any], Any] = itemgetter(*space.features) if space.features else type
 
     def __getstate__(self) -> dict[str, Any]:
-        # What a live agent asked about is not part of the model.
-        return vars(self) | {"remembered": {}}
+        return {name: value for name, value in vars(self).items() if name != "step"}
 
     @abstractmethod
     def terms(self, corpus: Corpus) -> Terms: ...
 
     @abstractmethod
-    def step_terms(
-        self, state: State, action: Any, next_state: State | None, done: bool
-    ) -> tuple[float, ...]:
-        """The three terms of one transition, from raw values."""
+    def step_terms(self) -> StepTerms: ...
 
     @abstractmethod
     def evidence(self) -> Evidence: ...
@@ -62,16 +67,13 @@ class Reward(ABC):
     def policy(self) -> SafePolicy:
         return SafePolicy.of(self.evidence(), (), MIN_COUNT, None)
 
-    def step(self, state: State, action: Any, next_state: State | None, first: bool, done: bool) -> float:
-        before, own, after = self.step_terms(state, action, next_state, done)
-        return float(own + self.gamma * after - (0.0 if first else before))
-
-    def remember(self, key: tuple[Any, ...], reward: float) -> None:
-        if not _equal_means_same_label(key):
-            return
-        if len(self.remembered) >= _REMEMBERED_STEPS:
-            self.remembered.clear()
-        self.remembered[key] = reward
+    @cached_property
+    def step(self) -> Stepper:
+        """step(state, action, next_state, first, done) is one transition's reward, from raw values."""
+        space = self.space
+        return Stepper(
+            space.states.finder, space.finals.finder, space.find_action, self.gamma, *self.step_terms()
+        )
 
     def rewards(self, corpus: Corpus, n_threads: int | None = None) -> Floats:
         terms = self.terms(corpus)
@@ -97,13 +99,6 @@ class Reward(ABC):
 
         _for_parts(fill, corpus, n_threads)
         return out
-
-
-def _equal_means_same_label(value: object) -> bool:
-    """Not so for a fraction, which is spelt differently at each precision, nor for what can be changed."""
-    if isinstance(value, tuple):
-        return all(map(_equal_means_same_label, value))
-    return isinstance(value, _PLAIN) or (isinstance(value, float) and value.is_integer())
 
 
 def _offsets(corpus: Corpus, part: slice) -> Any:

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from tctl import _archive
+from tctl._core.stepper import Code
 from tctl._table import Table
 from tctl._types import Floats, State
 from tctl.corpus import Corpus
 from tctl.planning.feature_q import FeatureQ
 from tctl.planning.policy import GreedyPolicy
 from tctl.planning.safe import Evidence
-from tctl.rewards.reward import Reward, Terms
+from tctl.rewards.reward import Reward, StepTerms, Terms, by_code
 from tctl.rewards.tables import Shaped, Tables
 from tctl.rewards.tabular import TabularModel
 from tctl.states.space import Moves
@@ -32,10 +33,10 @@ class ShapedReward(Reward):
         )
         return Terms(value[moves.state], np.zeros(len(after)), after)
 
-    def step_terms(
-        self, state: State, action: Any, next_state: State | None, done: bool
-    ) -> tuple[float, ...]:
-        return self.value(state), 0.0, self.final_value(next_state) if done else self.value(next_state)
+    def step_terms(self) -> StepTerms:
+        value, final_value = self.shaped.value, self.tables.final_value
+        after = by_code(Code.NEXT_STATE, value), by_code(Code.NEXT_STATE, final_value)
+        return StepTerms(by_code(Code.STATE, value), ([], []), after)
 
     def value(self, state: State | None) -> float:
         return float(self.shaped.value[self.space.states.find(state)])

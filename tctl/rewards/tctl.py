@@ -9,6 +9,7 @@ import numpy as np
 
 from tctl import _archive
 from tctl._cached import cached_property
+from tctl._core.stepper import Code, LookUp
 from tctl._table import Table
 from tctl._types import State
 from tctl.corpus import Corpus
@@ -16,7 +17,7 @@ from tctl.planning.graph import sum_rows
 from tctl.planning.policy import GreedyPolicy
 from tctl.planning.safe import Evidence
 from tctl.rewards.aware import CompletionAware
-from tctl.rewards.reward import Reward, Terms
+from tctl.rewards.reward import Reward, StepTerms, Terms
 from tctl.rewards.shaping import RewardShaping, ShapedReward
 from tctl.rewards.tables import Tables
 from tctl.rewards.tabular import TabularModel
@@ -45,11 +46,9 @@ class CorrectedReward(ShapedReward):
         pairs = self.tables.graph.find_pairs(moves.state, moves.action)
         return super().terms_of(moves)._replace(own=self.correction[pairs])
 
-    def step_terms(
-        self, state: State, action: Any, next_state: State | None, done: bool
-    ) -> tuple[float, ...]:
-        before, _, after = super().step_terms(state, action, next_state, done)
-        return before, self.correction[self.find_pair(state, action)], after
+    def step_terms(self) -> StepTerms:
+        own = [LookUp([Code.STATE, Code.ACTION], self.tables.graph.pair_rows, self.correction)]
+        return super().step_terms()._replace(own=(own, own))
 
     def why_no_correction(self) -> list[str]:
         split, counts = self.split, self.tables.pair_count

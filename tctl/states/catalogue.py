@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from functools import partial
+from typing import NoReturn, Self
 
 import numpy as np
 
 from tctl import _archive
 from tctl._cached import cached_property
 from tctl._codes import rank_rows
+from tctl._core.finder import RowFinder
 from tctl._labels import LabelRows
 from tctl._types import Codes, Floats, Integers, State
 from tctl.errors import InputError
@@ -88,25 +90,17 @@ class Catalogue:
         return code_of_row[rows]
 
     @cached_property
-    def _by_row(self) -> dict[tuple[int, ...], int]:
-        return {tuple(row): code for code, row in enumerate(self.rows.tolist())}
+    def finder(self) -> RowFinder:
+        functions = tuple(rule.code for rule in self.rules)
+        return RowFinder(self.names, functions, self.rows, self._otherwise, partial(_refuse, self.names))
 
-    def code_values(self, state: State | None) -> tuple[int, ...]:
+    def code_values(self, state: State | None) -> list[int]:
         """A dict of raw values as this model's label codes."""
-        try:
-            values = [state[name] for name in self.names]  # type: ignore[index]
-        except (LookupError, TypeError):
-            raise InputError(
-                f"A state must be a dict with the keys {list(self.names)}, not {state!r}."
-            ) from None
-        return tuple(map(Rule.code, self.rules, values))
+        return self.finder.find(state, True)
 
     def find(self, state: State | None) -> int:
         """The code of a dict of raw values."""
-        return self.find_coded(self.code_values(state))
-
-    def find_coded(self, label_codes: tuple[int, ...]) -> int:
-        return self._by_row.get(label_codes, self._otherwise)
+        return self.finder.find(state)
 
     def decode(self, codes: Integers) -> dict[str, list[str]]:
         """The labels of some codes, by column name."""
@@ -125,3 +119,7 @@ class Catalogue:
         rows = _archive.array(tree, "rows", np.int32, None, len(rules), below=[len(r.labels) for r in rules])
         _archive.require(rules or len(rows) <= 1, "rows")
         return cls(rules, rows, bool(tree["pooled"]))
+
+
+def _refuse(names: Sequence[str], state: object) -> NoReturn:
+    raise InputError(f"A state must be a dict with the keys {list(names)}, not {state!r}.") from None

@@ -70,7 +70,7 @@ class Rule:
     def code(self, value: object, case: Case = "error") -> int:
         """The code of a raw value, or -1 for one never seen."""
         if self.edges is not None:
-            number = self._number(value)
+            number = value if isinstance(value, float) and not self.merged else self._number(value)
             return 0 if math.isnan(number) else 1 + bisect_right(self.edges, number)
         value = self._renamed(value)
         code = self._by_spelling.get(value) if isinstance(value, str) else None
