@@ -134,3 +134,10 @@ def test_the_pooled_state_gets_no_advice():
     assert model.greedy_policy.act(at("new")) == "y"
     assert model.policy.act(at("new")) is None
     assert not tctl.advise(corpus_of(log), states=model.states)
+
+
+def test_the_policy_seldom_picks_an_action_that_only_wastes_a_turn():
+    logs = (simulate.restaurant(10_000, noise=0.5, seed=seed) for seed in range(10))
+    rows = [row for log in logs for row in tctl.AdditiveReward().fit(log).policy.table()]
+    wasted = [row for row in rows if row.get(row["action"].removeprefix("confirm_")) == "empty"]
+    assert len(wasted) < 0.06 * len(rows)

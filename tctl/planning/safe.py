@@ -7,6 +7,9 @@ state's probability to its best other action. Here it does so only where that ac
   since a discount or a charge per turn would favour ending even if the scores were noise;
 - is no worse by the model's own reward, which does charge for them.
 
+That reward also picks among the actions that pass. With turns free, one that only wastes a turn would do as
+well as the best, and with less doubt.
+
 A log that did not choose at random took its rare actions, and its endings, for reasons that the state does
 not show. There the action must also be a common one and must not end dialogues sooner, and no change may rest
 on another, which would compound their biases.
@@ -72,10 +75,8 @@ class SafePolicy(Result):
     #: Per pair.
     chance: Floats
     is_fixed: Flags
-    is_supported: Flags
-    #: Per pair, its lead over the logged mix of the actions that may change, and that lead's standard error.
-    gain: Floats
-    error: Floats
+    #: Per pair, what ranks it among its state's, or -inf if the log does not support it.
+    merit: Floats
     randomised: bool
 
     @classmethod
@@ -98,32 +99,31 @@ class SafePolicy(Result):
             candidate &= chain.pair_count >= _COMMON * commonest[state]
 
         choice, chance = np.full(graph.n_states, -1, np.int64), chain.logged
-        supported, (gain, error) = np.zeros_like(free), np.zeros((2, graph.n_pairs))
+        merit = np.full(graph.n_pairs, -np.inf)
         unit = float(np.ptp(evidence.worth))
         if unit <= 1e-9 * np.abs(evidence.worth).max() or not candidate.any():
-            return cls(evidence, choice, chance, is_fixed, supported, gain, error, randomised)
+            return cls(evidence, choice, chance, is_fixed, merit, randomised)
 
         endings = _Endings(evidence, unit)
         for _ in range(_MOST_ROUNDS if randomised else 1):
             q, error = endings.assess(chance, mix)
             # Unless chance chose the actions, a group's dialogues may be one observation repeated.
             error *= 1 if randomised else evidence.footprint.group_size**0.5
-            gain, own = _lead(graph, q, mix), chain.q(chance, evidence.reward, evidence.gamma)
+            own = chain.q(chance, evidence.reward, evidence.gamma) / unit
             # `act` leaves out the rare actions too, so a change must also beat the whole logged mix.
-            supported = _discoveries(gain, error, candidate) & (_lead(graph, q, chain.logged) > _ROUNDING)
-            supported &= _lead(graph, own, mix) > -_ROUNDING * unit
-            held = np.where(choice[state] >= 0, q[choice[state]], -np.inf)
-            merit = np.where(
-                supported & (q >= held), np.round((gain - _CAUTION * error) / _ROUNDING), -np.inf
-            )
-            best = np.lexsort((-merit, state))[graph.first_pair[:-1]]
-            improved = np.where(merit[best] > -np.inf, best, choice)
+            supported = _discoveries(_lead(graph, q, mix), error, candidate)
+            supported &= (_lead(graph, q, chain.logged) > _ROUNDING) & (_lead(graph, own, mix) > -_ROUNDING)
+            merit = np.round((_lead(graph, own, mix) - _CAUTION * error) / _ROUNDING)
+            merit[~supported] = -np.inf
+            improves = supported & ((choice[state] < 0) | (own >= own[choice[state]]))
+            best = np.lexsort((-merit, ~improves, state))[graph.first_pair[:-1]]
+            improved = np.where(improves[best], best, choice)
             if np.array_equal(improved, choice):
                 break
             choice = improved
             chance = np.where(free & (choice[state] >= 0), 0.0, chain.logged)
             chance[choice[choice >= 0]] = free_share[choice[choice >= 0]]
-        return cls(evidence, choice, chance, is_fixed, supported, gain * unit, error * unit, randomised)
+        return cls(evidence, choice, chance, is_fixed, merit, randomised)
 
     @property
     def space(self) -> Space:
@@ -160,8 +160,8 @@ class SafePolicy(Result):
         if self.is_fixed[pairs].any():
             return None
         if pair not in pairs:
-            others = (pair for pair in pairs if self.is_supported[pair])
-            pair = max(others, key=lambda pair: self.gain[pair] - _CAUTION * self.error[pair], default=-1)
+            others = (pair for pair in pairs if self.merit[pair] > -np.inf)
+            pair = max(others, key=lambda pair: self.merit[pair], default=-1)
         return None if pair < 0 else self.space.action_labels[int(actions[pair])]
 
     def probabilities(self, state: State) -> dict[Action, float]:
