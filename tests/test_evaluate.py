@@ -192,3 +192,15 @@ def test_going_on_where_a_confounded_log_ended_gets_no_verdict():
     result = tctl.evaluate(good, log)
     assert not result.reliable
     assert any("goes on where the log ended" in reason for reason in result.reasons)
+
+
+def test_intervals_cover_a_policy_whose_loops_the_log_seldom_holds():
+    policy = best_policy() | {("filled", "empty", "filled"): "implicit_area"}
+    truth = simulate.true_score(policy)
+    results = [tctl.evaluate(policy, explored(5000, seed, policy), warn=False) for seed in range(20)]
+    assert sum(advice_errors.covers(result, truth) for result in results) >= 17
+
+
+def test_a_rule_that_does_as_the_log_did_gains_exactly_nothing():
+    result = tctl.evaluate(best_policy(), explored(300, seed=3, epsilon=0), warn=False)
+    assert (result.changed, result.gain, result.gain_interval) == (0, 0, (0, 0))

@@ -17,6 +17,8 @@ from tctl.planning.chain import Chain, share
 from tctl.studies.target import Target
 
 _LARGEST_WEIGHT = 1e100
+# The log vouches for a turn while the dialogues that reach it count for this many.
+_FEWEST_GOING = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,8 @@ class Estimate:
     influence: Floats
     #: Each dialogue's last weight, unscaled. Their mean should be near 1.
     weight: Floats
+    #: The last turn, from 0, that the log vouches for.
+    reach: int
 
 
 def followed(target: Target, chain: Chain) -> Floats:
@@ -67,11 +71,15 @@ def doubly_robust(target: Target, models: list[tuple[Floats, Floats]], propensit
     started = values[paths.fold, paths.start][order]
     value, influence = float(started.mean()), (started - started.mean()) / n
     weight, finished, drift = np.ones(n), 0.0, np.zeros(lengths[0] + 1)
+    reach = 0
     for turn in range(lengths[0]):
         live = slice(going[turn])
         decisions = first[live] + turn
         weight[live] = np.minimum(weight[live] * ratio[decisions], _LARGEST_WEIGHT)
-        if total := finished + weight[live].sum():
+        still_going = weight[live].sum()
+        if total := finished + still_going:
+            if still_going**2 > _FEWEST_GOING * (weight[live] ** 2).sum():
+                reach = turn
             correction = (weight[live] * residual[decisions]).sum() / total
             value += correction
             influence[live] += weight[live] / total * (residual[decisions] - correction)
@@ -79,7 +87,7 @@ def doubly_robust(target: Target, models: list[tuple[Floats, Floats]], propensit
         finished += weight[going[turn + 1] : going[turn]].sum()
     influence -= weight * drift[::-1].cumsum()[::-1][lengths]
     back = np.argsort(order)
-    return Estimate(float(value), influence[back], weight[back])
+    return Estimate(float(value), influence[back], weight[back], reach)
 
 
 def margins(

@@ -30,9 +30,12 @@ class Support:
     def __init__(self, target: Target, estimate: Estimate) -> None:
         self._target, self._estimate = target, estimate
         paths, chain, graph = target.paths, target.paths.chain, target.paths.graph
-        self._acting, starts = followed(target, chain), np.bincount(paths.start, minlength=graph.n_states)
+        self._acting = followed(target, chain)
+        starts = np.bincount(paths.start, minlength=graph.n_states) / len(paths.corpus)
         horizon = _PATIENCE * int(paths.corpus.lengths.max())
-        self._visits, self._unfinished = chain.occupancy(self._acting, starts / len(paths.corpus), horizon)
+        self._visits, self._unfinished = chain.occupancy(self._acting, starts, horizon)
+        going = chain.occupancy(self._acting, starts, estimate.reach)[1]
+        self._outlasting = max(going - float(np.mean(paths.corpus.lengths > estimate.reach)), 0.0)
         self.length = float(self._visits.sum())
 
         # The decisions that the policy adds to each logged pair, and to those never logged.
@@ -50,8 +53,9 @@ class Support:
     def margins(self, influence: Floats) -> Floats:
         """How far an interval reaches below and above, in the units of `Paths.score`."""
         paths, value = self._target.paths, self._estimate.value
-        # A dialogue that takes a step that the log never took could end with any score.
-        unknown = min(1.0, float(self._unlogged.sum()))
+        # A dialogue that takes a step that the log never took could end with any score. So could one that
+        # outlasts those that act like the policy: the log holds too few of them to show how badly loops end.
+        unknown = min(1.0, float(self._unlogged.sum()) + self._outlasting)
         widening: Floats = unknown * np.maximum([value - paths.score.min(), paths.score.max() - value], 0)
         return widening + margins(influence, paths.group, self._groups, self._unseen_variance)
 
