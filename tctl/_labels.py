@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import Self
 
 import numpy as np
@@ -17,8 +18,9 @@ from tctl.errors import InputError
 # No leading zeros: 007 is a name, not the number 7. No bare exponent either: 1e5 may be a hash.
 _DECIMAL = re.compile(r"(-?)(0?|[1-9][0-9]*)(\.[0-9]+)")
 _EXPONENT = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{1,2}")
-# East Asian keyboards type ASCII in full width. Other compatibility forms, such as ², mean something else.
-_HALF_WIDTH = {0xFF01 + i: 0x21 + i for i in range(94)} | {0x3000: 0x20}
+# East Asian keyboards type ASCII in full width, and pasted text brings no-break spaces. Other compatibility
+# forms, such as ², mean something else.
+_HALF_WIDTH = {0xFF01 + i: 0x21 + i for i in range(94)} | dict.fromkeys([0x3000, 0xA0, 0x202F], 0x20)
 _TRUTH = {"true": "1", "false": "0"}
 # The start of each line of folded ASCII that `label_key` may respell, and of few others.
 _RESPELT = re.compile(r"\n(?:true\n|false\n|-0\n|-?[0-9]*+(?:\.|e[+-]))")
@@ -29,6 +31,8 @@ MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")
 
 def spelling(value: object) -> str:
     """A raw value as the text that a log would hold. Missing values are empty."""
+    if isinstance(value, Enum):
+        return spelling(value.value)
     if isinstance(value, str):
         return value.strip()
     if isinstance(value, (float, np.floating)) and math.isnan(value):

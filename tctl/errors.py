@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from numbers import Integral, Real
 
 
@@ -46,6 +47,14 @@ def _is_finite(value: float | Real) -> bool:
         return math.isfinite(value)
     except OverflowError:
         return False
+
+
+def truth(name: str, value: object) -> bool:
+    """True or False, from either or from 1 or 0. Python would take "False" and NaN for true."""
+    with suppress(TypeError, ValueError):
+        if value in (0, 1):
+            return bool(value)
+    raise InputError(f"{name} must be True or False, not {value!r}.")
 
 
 def one_of(name: str, value: object, choices: Collection[str]) -> str:

@@ -49,7 +49,7 @@ random_logs = st.lists(
         Dialogue,
         st.lists(st.tuples(st.sampled_from("abcd"), st.sampled_from("xyz")), min_size=1, max_size=6),
         st.sampled_from("abe"),
-        st.sampled_from([None, -2.0, 1.0, 2.0, 3.5, 5.0, 5.0, -99.0]),
+        st.sampled_from([None, -2.0, 1.0, 2.0, 3.5, 5.0, 5.0, -90.0]),
         st.sampled_from([None, "0", "1", "1", "partial"]),
     ),
     min_size=3,

@@ -297,8 +297,8 @@ def test_a_step_reward_does_not_depend_on_earlier_calls(fit):
         return model.step_reward(at(value), "x", at(value), first=True, done=True)
 
     # These two are equal in Python, but are written 0.10000000149011612 and 0.1.
-    assert reward(float(np.float32(0.1))) != expected[0]
-    assert reward(np.float32(0.1)) == expected[0]
+    assert reward(float(np.float32(0.1))) == reward(np.float32(0.1)) == expected[0]
+    assert reward(0.100000001) != expected[0]
     for cell.text, right in zip(("0.1", "0.7"), expected, strict=True):
         assert reward(cell) == right
 

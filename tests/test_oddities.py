@@ -68,6 +68,20 @@ def test_clipping_can_be_turned_off_or_the_score_declared_missing():
     assert_array_equal(corpus_of(ratings(-99), missing=[-99]).score, corpus_of(ratings(None)).score)
 
 
+@pytest.mark.parametrize("code", [-99, 999])
+def test_a_code_too_common_to_clip_is_refused(code):
+    log = ratings(*[code] * 10)
+    for use in (fitted, lambda log: tctl.advise(corpus_of(log))):
+        with pytest.raises(tctl.InputError, match=f"10 dialogues have the score {code}.*--missing={code}"):
+            use(log)
+    assert fitted(log, tctl.RewardShaping, clip_outliers=False).score_floor == min(code, 1)
+
+
+def test_a_high_mark_of_99_is_a_score():
+    marks = [dialogue(f"a x end{mark}", mark) for mark in (40, 70, 99)] * 10
+    assert fitted(marks).predict(corpus_of(marks)).max() == approx(99)
+
+
 def test_a_rare_second_score_is_no_outlier():
     assert fitted([dialogue("a x good", 1)] * 300 + [dialogue("a x bad", 0)]).shaping.score_floor == 0
 

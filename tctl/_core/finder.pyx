@@ -11,10 +11,12 @@ from libc.string cimport memset
 
 from .types cimport u64
 
+from enum import Enum
+
 import numpy as np
 
 MOST_REMEMBERED = 1 << 17
-_PLAIN = (str, int, type(None), np.integer, np.bool_)
+_PLAIN = (str, int, type(None), np.integer, np.bool_, Enum)
 
 
 cdef class RowIndex:

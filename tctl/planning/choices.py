@@ -65,7 +65,7 @@ def fixed_flags(space: Space, fixed_actions: Iterable[Any]) -> Flags:
     """A flag per action. If actions have several columns, one label fixes every action that holds it."""
     several = isinstance(fixed_actions, Iterable) and not isinstance(fixed_actions, str)
     flags, labels = np.zeros(len(space.actions), np.bool_), space.action_labels
-    for action in fixed_actions if several else [fixed_actions]:
+    for action in fixed_actions if several else [] if fixed_actions is None else [fixed_actions]:
         if isinstance(action, str) and len(space.actions.names) > 1:
             codes = [code for code, parts in enumerate(labels) if label_key(action) in map(label_key, parts)]
         else:

@@ -8,6 +8,7 @@ import numpy as np
 
 from tctl._table import Result, Table
 from tctl._types import Action, Floats, Offsets, State
+from tctl.errors import InputError
 from tctl.planning.feature_q import FeatureQ
 from tctl.planning.footprint import Footprint
 from tctl.planning.graph import Graph
@@ -18,7 +19,11 @@ def allowed_codes(space: Space, allowed: Iterable[Any] | None) -> list[int] | No
     if allowed is None:
         return None
     several = isinstance(allowed, Iterable) and not isinstance(allowed, (str, bytes))
-    return list(map(space.find_action, allowed if several else [allowed]))
+    listed = list(allowed) if several else [allowed]
+    codes = list(map(space.find_action, listed))
+    if max(codes, default=0) < 0 and isinstance(listed[0], (bool, np.bool_)):
+        raise InputError("allowed= must list the labels of the actions allowed, not a flag for each.")
+    return codes
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -8,6 +8,7 @@ from tctl._labels import outcome_key
 from tctl._table import Table
 from tctl._types import Floats, Integers, State
 from tctl.corpus import Corpus, require_corpus
+from tctl.errors import truth
 from tctl.planning.policy import GreedyPolicy
 from tctl.rewards.shaping import ShapedReward
 from tctl.rewards.tables import Split, Tables
@@ -61,6 +62,7 @@ class CompletionAware:
         done: bool,
         completed: Any = None,
     ) -> float:
+        first, done = truth("first", first), truth("done", done)
         reward = self._unsplit_endings.step(state, action, next_state, first, done)
         if not done:
             return reward

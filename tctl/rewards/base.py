@@ -10,7 +10,7 @@ import numpy as np
 from tctl import _archive
 from tctl._types import FilePath, Floats, State
 from tctl.corpus import Corpus, require_corpus
-from tctl.errors import InputError, NotFittedError, tell
+from tctl.errors import InputError, NotFittedError, tell, truth
 from tctl.planning.policy import GreedyPolicy
 from tctl.planning.safe import MIN_COUNT, SafePolicy
 from tctl.rewards.reward import Reward
@@ -129,6 +129,8 @@ class RewardModel(ABC):
 
         `first` marks a dialogue's first decision. With `done`, `next_state` is its final state.
         """
+        if type(first) is not bool or type(done) is not bool:
+            first, done = truth("first", first), truth("done", done)
         # The property only raises the error of an unfitted model, and a live agent need not pay for it.
         return (self._learnt or self._reward).step(state, action, next_state, first, done)
 

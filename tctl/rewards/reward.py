@@ -72,7 +72,7 @@ class Reward(ABC):
         """step(state, action, next_state, first, done) is one transition's reward, from raw values."""
         space = self.space
         return Stepper(
-            space.states.finder, space.finals.finder, space.find_action, self.gamma, *self.step_terms()
+            space.states.finder, space.finals.finder, space.find_taken_action, self.gamma, *self.step_terms()
         )
 
     def rewards(self, corpus: Corpus, n_threads: int | None = None) -> Floats:

@@ -19,6 +19,7 @@ from tctl.planning.graph import Graph, sum_rows
 
 # The last axis of `Tally.endings`, in the order of the kernel's struct.
 DIALOGUES, SCORED, GAIN, WEIGHT, DISCOUNT, PLAIN = range(6)
+_NO_SCORE_CODES = {sign * (10.0**digits - 1) for sign in (-1, 1) for digits in range(2, 7)}
 _DECISIONS_PER_PIECE = 1 << 20
 _DIALOGUES_TO_SHARE_SURVEY = 400_000
 
@@ -28,15 +29,29 @@ def survey_scores(corpus: Corpus, clip_outliers: bool) -> survey.Scores:
     scores = survey.scores(corpus.score, clip_outliers)
     if not scores["n_scored"]:
         raise InputError(
-            "No dialogue has a score, so there is nothing to learn from. Add a 'score' column, or name the "
-            "column that holds the scores with score= (--score)."
+            "No dialogue has a score, so there is nothing to learn from. Log them as 'score', or name "
+            "their column or field with score= (--score)."
         )
     if scores["lowest"] == scores["highest"]:
         raise InputError(
             f"Every scored dialogue has the score {scores['lowest']:g}, so nothing tells better from worse. "
             "Add dialogues with other scores, or name the right column with score= (--score)."
         )
+    for code in _NO_SCORE_CODES & {scores["lowest"], scores["highest"]} if clip_outliers else ():
+        _refuse_if_apart(corpus.score, code)
     return scores
+
+
+def _refuse_if_apart(score: Floats, code: float) -> None:
+    """A code for "no score" that is too common to be clipped would outweigh all the real scores."""
+    n_coded, others = np.count_nonzero(score == code), score[(score != code) & ~np.isnan(score)]
+    low, high = others.min(), others.max()
+    if 0 < 3 * (high - low) < max(low - code, code - high) and n_coded > 1:
+        raise InputError(
+            f"{n_coded:,} dialogues have the score {code:g}, and all others lie between {low:g} and "
+            f"{high:g}. If it stands for 'no score', read the log with missing=[{code:g}] "
+            f"(--missing={code:g}). If it is a real score, use clip_outliers=False (--keep-outliers)."
+        )
 
 
 def clipped_scores(corpus: Corpus, scores: survey.Scores) -> Floats:

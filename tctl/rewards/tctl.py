@@ -55,7 +55,7 @@ class CorrectedReward(ShapedReward):
         if not split.dialogues[:, 1:].any():
             return [
                 "The log has no completion flags, so TCTL gives no correction and equals reward shaping. "
-                "Add a 'completed' column, or name it with completed= (--completed)."
+                "Log them as 'completed', or name their column or field with completed= (--completed)."
             ]
         if not split.is_split.any():
             alike = np.count_nonzero(split.dialogues.sum(axis=0)) == 1

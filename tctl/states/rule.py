@@ -1,9 +1,11 @@
 """What one column's rule in `States` becomes once it is learnt: a map from raw values to codes."""
 
 import math
+import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from itertools import pairwise
 from typing import Self
 
@@ -14,6 +16,8 @@ from tctl._cached import cached_property
 from tctl._labels import MISSING_WORDS, Labels, label_key, spelling
 from tctl._types import Case, Codes, Floats, Integers
 from tctl.errors import InputError, one_of
+
+_LONG_FRACTION = re.compile(r"-?[0-9]{1,7}\.[0-9]{7,}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +78,24 @@ class Rule:
             return 0 if math.isnan(number) else 1 + bisect_right(self.edges, number)
         value = self._renamed(value)
         code = self._by_spelling.get(value) if isinstance(value, str) else None
-        return self.labels.code(value, case=case) if code is None else code
+        if code is None:
+            code = self.labels.code(value, case=case)
+        return code if code >= 0 else self._code_otherwise_spelt(value)
+
+    def _code_otherwise_spelt(self, value: object) -> int:
+        """A log may hold an enum's name, or a 32-bit number that was widened on its way here."""
+        texts: list[object] = []
+        if isinstance(value, Enum):
+            texts = [value.name, str(value)]
+        elif isinstance(value, (list, set, dict)) or getattr(value, "ndim", 0):
+            raise InputError(
+                f"The value of {self.labels.name!r} must be one label, not a {type(value).__name__}. Take it "
+                "out of its container, or pass a frame's row in place of the frame."
+            )
+        elif _LONG_FRACTION.fullmatch(text := spelling(value)) and float(np.float32(text)) == float(text):
+            texts = [np.float32(text)]
+        codes = (self.labels.code(self._renamed(text), case="keep") for text in texts)
+        return next((code for code in codes if code >= 0), -1)
 
     def codes(self, logged: Labels, used: Integers) -> Codes:
         """The code of each of a log's labels. Those not `used` are not examined, and get -1."""

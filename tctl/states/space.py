@@ -9,7 +9,7 @@ import numpy as np
 from tctl import _archive
 from tctl._cached import cached_property
 from tctl._codes import sum_by
-from tctl._labels import LabelRows, as_actions, label_key
+from tctl._labels import LabelRows, as_actions, label_key, spelling
 from tctl._types import Action, Codes, Floats, Integers, State
 from tctl.corpus import Corpus
 from tctl.errors import InputError
@@ -94,6 +94,15 @@ class Space:
 
     def find_action(self, action: Any) -> int:
         return self.actions.find(self.action_values(action))
+
+    def find_taken_action(self, action: Any) -> int:
+        """`find_action`, where there must have been one."""
+        code = self.find_action(action)
+        if code < 0 and not any(map(spelling, self.action_values(action).values())):
+            raise InputError(
+                f"The action is {action!r}. Pass the one that was taken, also where a policy had no advice."
+            )
+        return code
 
     @cached_property
     def action_labels(self) -> list[Action]:
