@@ -136,8 +136,8 @@ def test_the_pooled_state_gets_no_advice():
     assert not tctl.advise(corpus_of(log), states=model.states)
 
 
-def test_the_policy_seldom_picks_an_action_that_only_wastes_a_turn():
-    logs = (simulate.restaurant(10_000, noise=0.5, seed=seed) for seed in range(10))
-    rows = [row for log in logs for row in tctl.AdditiveReward().fit(log).policy.table()]
-    wasted = [row for row in rows if row.get(row["action"].removeprefix("confirm_")) == "empty"]
-    assert len(wasted) < 0.06 * len(rows)
+@pytest.mark.parametrize("method", [tctl.AdditiveReward, tctl.TCTL])
+def test_on_a_large_log_the_policy_wastes_few_turns(method):
+    logs = (simulate.restaurant(2000, noise=0.5, seed=seed) for seed in range(40))
+    policies = [method().fit(log, warn=False).policy for log in logs]
+    assert min(map(simulate.true_score, policies)) > -0.2
