@@ -356,7 +356,7 @@ def test_labels_that_differ_in_case(read):
         (CLEAN.replace("007,1", "007,"), "line 3, column 'turn'.*no turn number"),
         (CLEAN.replace("confirm", ""), "line 3, column 'action'.*Only a dialogue's last row"),
         (CLEAN.replace("007,1", ",1"), "line 3, column 'dialogue': the row has no dialogue id"),
-        (CLEAN + "Total,3,,,,5.5,1\n", "line 7.*'Total' has no action at all"),
+        (CLEAN + "All,3,,,,5.5,1\n", "line 7.*'All' has no action at all"),
         (CLEAN + "Total,,,,,5.5,1\n", "line 7.*if it is a total"),
         (CLEAN + ",,,,,5.5,\n", "line 7.*if it is a total"),
         (CLEAN + "9,0,empty\n", "line 7: the row has 3 cells but the header has 7"),

@@ -99,6 +99,14 @@ def test_small_counts(texts):
         assert found is None
 
 
+@given(st.text("a,\n\r", max_size=12), st.integers(0, 2), st.integers(0, 2))
+def test_quotes_around_whole_rows_are_found(inside, before, after):
+    text, width = "a," * before + f'"{inside}"' + ",a" * after, before + 1 + after
+    parts = [line for line in text.splitlines() if line]
+    expected = len(parts) > 1 and all(line.count(",") == width - 1 for line in parts)
+    assert whole_rows(memoryview(bytearray(text.encode())), ord(","), width, True)[1] == expected
+
+
 @given(st.text('a,"\n\r ', max_size=30), st.integers(0, 30))
 def test_text_is_cut_between_rows(text, n):
     def parsed(text, **options):
@@ -107,7 +115,7 @@ def test_text_is_cut_between_rows(text, n):
         ]
 
     block = bytearray(text[:n].encode())
-    end, _ = whole_rows(memoryview(block), ord(","), False)
+    end, _ = whole_rows(memoryview(block), ord(","), 3, False)
     first, rest = parsed(block[:end].decode()), parsed(text[end:], skipinitialspace=True)
     assert first + rest == parsed(text, skipinitialspace=True)
     if '"' not in text:

@@ -7,6 +7,7 @@ import openpyxl
 import pytest
 
 import tctl
+from tctl.io import workbook
 from tests.test_read import HEADER, ROWS, rows
 
 CELLS = [
@@ -60,6 +61,12 @@ def test_a_workbook_as_people_make_it(read):
     assert read({"F9": "#N/A"}, missing=["#N/A"]) == ROWS
 
 
+def test_a_workbook_that_unpacks_to_too_much(read, monkeypatch):
+    monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 1000)
+    with pytest.raises(tctl.InputError, match="unpacks to over"):
+        read()
+
+
 def test_dates_and_long_numbers_as_ids(read):
     found = read({"A8": datetime.date(2027, 1, 2), "A9": 123456789012345})
     assert [row[0] for row in found[4:6]] == ["2027-01-02", "123456789012345"]
@@ -79,6 +86,9 @@ def test_dates_and_long_numbers_as_ids(read):
         ({"cells": {"F8": datetime.date(2027, 5, 4)}}, "row 8.*'2027-05-04' is not a number"),
         ({"cells": {"A8": 1234567890123456}}, "row 8, column 'dialogue'.*rounded"),
         ({"cells": {"C3": "Slots"}}, "sheet 'Calls', row 3: there is no column 'slot'"),
+        ({"cells": {"A6": "Week 2"}, "merge": "A6:E6"}, "row 6.*'Week 2' has no turn number"),
+        ({"cells": {"A10": "Total", "F10": 3}, "merge": "A10:E10"}, "row 10.*a totals row"),
+        ({"cells": {"A2": 5, "B2": 0, "E2": "ask"}}, "row 2: this looks like a row of data above the header"),
         ({"copy": True}, "each hold a log"),
     ],
 )

@@ -112,6 +112,12 @@ def test_tool_errors(content, failed):
     assert transcript_features([call("a"), result(content) | {"is_error": True}])["tool_errors"] == 1
 
 
+@pytest.mark.parametrize("flag", [np.nan, pd.NA, "false", "False", 0, ""])
+def test_a_flag_that_says_nothing_is_no_failure(flag):
+    for message in (result() | {"is_error": flag}, result({"error": flag})):
+        assert transcript_features([call("a"), message])["tool_errors"] == 0
+
+
 def test_a_state_depends_only_on_earlier_messages(runs):
     corpus = read_transcripts(runs)
     for dialogue, turn, *state, action in rows(corpus, "dialogue", "turn", *FEATURES, "action"):
@@ -185,6 +191,33 @@ def test_outcomes_at_dotted_paths(saved):
     assert corpus.completed == ["True", "False", None, None, None, "0.5", None, None]
 
 
+@pytest.mark.parametrize("saved", [False, True])
+def test_fields_spelt_differently(saved):
+    source = [
+        {"task_id": "a", "messages": SHORT, "score": 1},
+        {"Task Id": "b", "messages": SHORT, "Score": 2},
+        {"TASK_ID": "c", "Messages": SHORT, "Score": 9, "score": 3},
+    ]
+    if saved:
+        Path("a.jsonl").write_text(lines(source))
+    corpus = read_transcripts("a.jsonl" if saved else source, dialogue="task_id")
+    assert (corpus.ids, corpus.score.tolist()) == (["a", "b", "c"], [1, 2, 3])
+
+
+def test_sources_that_would_lose_or_repeat_conversations():
+    good = {"messages": SHORT}
+    Path("a.json").write_text(json.dumps([good]))
+    pd.DataFrame([good]).to_parquet("a.parquet")
+    for source, message in (
+        ({"train": [good], "test": [{"error": "timeout"}, good]}, "no field 'messages'.*'train', 'test'"),
+        (["a.json", "./a.json"], "a.json is in the log twice"),
+        ("", "path is empty"),
+        ("a.parquet", "a.parquet is not JSON. Load it"),
+    ):
+        with pytest.raises(InputError, match=message):
+            read_transcripts(source)
+
+
 def test_joined_ids_do_not_collide():
     pairs = [("a/b", "c"), ("a", "b/c"), ("a%2Fb", "c"), (1, 11), (11, 1.0), ("007", 7)]
     source = [{"x": x, "y": y, "messages": SHORT} for x, y in pairs]
@@ -216,6 +249,9 @@ def test_a_conversation_without_a_decision_keeps_its_position():
         ({"messages": [user(), call("")]}, ", message 1: a tool call has no name. Give"),
         ({"messages": [reply([{"type": "tool_use", "name": "a"}])]}, ", message 0: .*'tool_use' part"),
         ({"messages": [reply([{"toolUse": {"name": "a"}}])]}, ", message 0: .*'toolUse' part"),
+        ({"messages": [reply() | {"toolCalls": [{"name": "a"}]}, result()]}, ", message 1: a tool answers"),
+        ({"messages": [{"role": "assistant", "parts": [{}]}, result()]}, ", message 1: a tool answers"),
+        ({"id": 1.2345678901234567e18}, ": 'id' is a number so long that it was rounded"),
         ({"messages": "Hi"}, ": the messages are 'Hi'. Give a list"),
         ({"score": "good"}, ", column 'score': the value 'good' is not a number"),
         ({"score": {"judge": 1}}, ": 'score' is {'judge': 1}. It must be one"),
@@ -346,7 +382,7 @@ def test_live_rewards_equal_offline_rewards(runs, features):
 
 def test_live_rewards_follow_a_history_that_is_cut_or_changed(runs):
     model, rng = fitted(read_transcripts(runs)), random.Random(0)
-    live, messages = LiveRewards(model), [reply()]
+    live, messages = LiveRewards(model), [call("tool_0")]
     for _ in range(2000):
         new = rng.choice([user(), reply(), result(), result("Error"), call(f"tool_{rng.randrange(5)}")])
         if (draw := rng.random()) < 0.15:
@@ -356,6 +392,15 @@ def test_live_rewards_follow_a_history_that_is_cut_or_changed(runs):
         else:
             messages.append(new)
         assert live.reward(messages) == live.rewards(messages)[-1]
+
+
+def test_one_live_object_takes_conversations_from_parquet(runs):
+    model, calls = fitted(read_transcripts(runs)), [call("a", "b"), result(), result(), reply(), user()]
+    chats = [calls, [call("b", "c"), *calls[1:]]]
+    pd.DataFrame({"messages": chats}).to_parquet("a.parquet")
+    live = LiveRewards(model)
+    found = [live.reward(messages) for messages in pd.read_parquet("a.parquet").messages]
+    assert found == [LiveRewards(model).reward(messages) for messages in chats]
 
 
 def test_a_live_call_reads_only_the_latest_messages(runs):

@@ -20,7 +20,32 @@ cdef inline i64 after_last_break(const u8* text, i64 start, i64 stop, i64 otherw
     return stop if stop > start else otherwise
 
 
-cdef (i64, bint) scan(u8* text, i64 n, u8 separator, bint final) noexcept nogil:
+cdef bint holds_rows(
+    const u8* text, i64 n, i64 cell, i64 close, u8 separator, i64 width, bint final
+) noexcept nogil:
+    """Whether a quoted cell spans lines, of which each would be a whole row without the quotes."""
+    if close - cell <= width or not (
+        memchr(text + cell, c"\n", close - cell) or memchr(text + cell, c"\r", close - cell)
+    ):
+        return False
+    cdef i64 at, n_cells = 1, line = after_last_break(text, 0, cell, 0)
+    cdef bint spaced = text[cell + 1] == c" ", indents = separator == c"\t" or separator == c"|"
+    for at in range(line, n):
+        if is_break(text[at]):
+            if at > line and n_cells != width:
+                return False
+            if at > close:
+                return True
+            line, n_cells = at + 1, 1
+        elif text[at] == separator:
+            n_cells += 1
+            # Prose has a space after a comma, and code and drawn tables start with a tab or a bar.
+            if cell < at < close and ((text[at + 1] == c" " and not spaced) or (indents and at == line)):
+                return False
+    return final and n_cells == width
+
+
+cdef (i64, bint) scan(u8* text, i64 n, u8 separator, i64 width, bint final) noexcept nogil:
     cdef i64 quote, cell, at = 0, end = 0
     while (quote := next_quote(text, at, n)) < n:
         end = after_last_break(text, at, quote, end)
@@ -35,6 +60,10 @@ cdef (i64, bint) scan(u8* text, i64 n, u8 separator, bint final) noexcept nogil:
             at = quote + 2
         if quote == n:
             return end, final
+        # Only a writer that quotes on purpose doubles the marks inside.
+        if text[at - 1] != c'"' or at == cell + 1:
+            if holds_rows(text, n, cell, quote, separator, width, final):
+                return end, True
         at = quote + 1
         while at < n and text[at] == c" ":
             at += 1
@@ -45,14 +74,14 @@ cdef (i64, bint) scan(u8* text, i64 n, u8 separator, bint final) noexcept nogil:
     return (n if final else after_last_break(text, at, n - (text[n - 1] == c"\r"), end)), False
 
 
-def whole_rows(u8[::1] text, u8 separator, bint final):
+def whole_rows(u8[::1] text, u8 separator, i64 width, bint final):
     """How many bytes are whole rows, and whether the next row has a quotation mark that swallows lines.
 
-    `text` starts with a row, and is `final` if the file ends with it. Spaces before an opening quotation
-    mark are moved behind it, because Arrow takes the mark for text otherwise.
+    `text` starts with a row of `width` cells, and is `final` if the file ends with it. Spaces before an
+    opening quotation mark are moved behind it, because Arrow takes the mark for text otherwise.
     """
     cdef (i64, bint) found = (0, False)
     if len(text):
         with nogil:
-            found = scan(&text[0], text.shape[0], separator, final)
+            found = scan(&text[0], text.shape[0], separator, width, final)
     return found

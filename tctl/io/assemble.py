@@ -12,16 +12,19 @@ from numpy.typing import NDArray
 
 from tctl._codes import narrowest, rank_keys, rank_rows
 from tctl._core.rows import RowCoder, destinations
-from tctl._labels import LabelRows, Labels
+from tctl._labels import MISSING_WORDS, LabelRows, Labels, label_key
 from tctl._parallel import stream
 from tctl._types import Codes, Flags, Integers, Offsets, Steps
 from tctl.corpus import Corpus, Transitions
 from tctl.errors import InputError
+from tctl.io import cells
 from tctl.io.scan import Scan
 
 _ROWS_AT_ONCE = 1 << 17
 # Sorting needs room for every row's key, which a log of this many rows can always spare.
 _ROWS_TO_SORT = 1 << 22
+# So many dialogues do not all end in a real action called NA by chance.
+_ENOUGH_ENDS = 10
 
 
 def assemble(log: Scan, n_threads: int | None) -> Corpus:
@@ -33,16 +36,17 @@ def assemble(log: Scan, n_threads: int | None) -> Corpus:
     pair_of_move, pairs = rank_keys(
         state_of_move * np.int64(len(actions)) + action_of_move, len(states) * len(actions)
     )
-    no_action = np.all(actions.codes == np.array([labels.code("") for labels in actions.columns]), axis=1)
+    columns, starts = _by_dialogue(log, len(ids))
+    no_action, gaps = _no_action(log, ids, columns, starts, actions, action_of_move)
     pair_of_move[no_action[action_of_move]] = -1
     state_of_pair, action_of_pair = (part.astype(np.int32) for part in np.divmod(pairs, len(actions)))
     state_bits, pair_bits = len(states).bit_length(), len(pairs).bit_length()
     del action_of_move, pairs
 
     ends = 1 << (state_bits + pair_bits)
-    linker = _Linker(log, *_by_dialogue(log, len(ids)), pair_of_move, state_of_move, state_bits, ends)
+    linker = _Linker(log, columns, starts, pair_of_move, state_of_move, state_bits, ends)
     keys, steps, offsets, logged = linker.link(n_threads)
-    del linker, pair_of_move, state_of_move
+    del linker, columns, starts, pair_of_move, state_of_move
     n_inner = int(np.searchsorted(keys, ends))
     next_states = (keys & ((1 << state_bits) - 1)).astype(np.int32)
     keys &= ends - 1
@@ -54,7 +58,8 @@ def assemble(log: Scan, n_threads: int | None) -> Corpus:
     rank_of_flag = np.array([flags.index(key) for key in log.flags], np.uint8)
     group, groups = log.finish("group"), None
     if group is not None:
-        names, alone = log.groups.finish(), np.flatnonzero(group < 0)
+        names = _named_groups(log, group, gaps)
+        alone = np.flatnonzero(group < 0)
         group[alone] = len(names) + np.arange(len(alone))
         groups = pa.concat_arrays([names, ids.take(alone).cast(names.type)])
     return Corpus(
@@ -78,12 +83,72 @@ def assemble(log: Scan, n_threads: int | None) -> Corpus:
     )
 
 
+def _no_action(
+    log: Scan,
+    ids: Any,
+    columns: dict[str, NDArray[Any]],
+    starts: Offsets,
+    actions: LabelRows,
+    action_of_move: Codes,
+) -> tuple[Flags, set[str]]:
+    """Which actions stand for none, and how they are spelt. Where a word such as NA stands decides."""
+    request = log.request
+    words = {*MISSING_WORDS, *request.missing_keys}
+    is_word = [np.array([label_key(s, "merge") in words for s in c.spellings]) for c in actions.columns]
+    absent = np.all([flags[codes] for flags, codes in zip(is_word, actions.codes.T, strict=True)], axis=0)
+    gaps, rows = set(), None
+    for action in np.flatnonzero(absent):
+        word = max(labels[0] for labels in actions.decode(np.array([action])).values())
+        declared = label_key(word, "merge") in request.missing_keys
+        # A score's code, such as 0, may also number an action.
+        if word and not (declared and not word.isdigit()):
+            if rows is None:
+                rows = _Piece(log, columns, starts, 0, len(starts) - 1)
+                if "turn" in columns:
+                    rows.sort_by_turn()
+            here = (action_of_move == action).take(rows.columns["move"])
+            nameless = cells.among(ids, MISSING_WORDS).repeat(np.diff(starts))
+            rows.refuse(here & nameless, request.dialogue, "has neither an id nor an action. Delete the row.")
+            acted = (here & rows.continued).any() or here[rows.first].any()
+            ends_all = len(rows.last) >= _ENOUGH_ENDS and here[rows.last].all()
+            if acted == ends_all and not declared:
+                rows.refuse(
+                    here & rows.continued if (here & rows.continued).any() else here,
+                    request.action[0],
+                    f"has {word!r}, which could be an action or a missing one. Declare it missing "
+                    f"(--missing {word}), or rename it if it is an action.",
+                )
+            absent[action] = not acted
+        if absent[action]:
+            gaps.add(word)
+    return absent, gaps
+
+
+def _named_groups(log: Scan, group: Codes, gaps: set[str]) -> Any:
+    """The groups' names. A word such as NA is none if it is also how the log spells no action."""
+    names = log.groups.finish()
+    for code in np.flatnonzero(cells.among(names, MISSING_WORDS))[::-1]:
+        if (word := names[code].as_py()) in gaps:
+            group[group == code] = -1
+            group -= group > code
+            names = pa.concat_arrays([names[:code], names[code + 1 :]])
+        elif "" not in gaps and group.min() >= 0:
+            row = int(log.rows_of(int(np.argmax(group == code)))[0])
+            raise InputError(
+                f"{log.place(row, log.request.optional['group'])}: {word!r} could be a group or a missing "
+                f"one. Declare it missing (--missing {word}), or rename it if it is a group."
+            )
+    return names
+
+
 def _label_rows(log: Scan, names: Sequence[str]) -> tuple[LabelRows, Codes]:
     """The distinct rows of labels in some columns, and each move's row."""
     n_moves = sum(map(len, log.moves.parts[log.request.action[0]]))
     columns, codes = [], []
     for name in names:
-        labels, code_of_text = Labels.of(name, log.moves.texts[name].finish().to_pylist(), log.request.case)
+        labels, code_of_text = Labels.of(
+            name, cells.one_mark(log.moves.texts[name].finish()), log.request.case
+        )
         columns.append(labels)
         codes.append(
             code_of_text.astype(narrowest(len(labels))).take(np.concatenate(log.moves.parts.pop(name)))

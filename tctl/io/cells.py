@@ -17,6 +17,20 @@ from tctl.io.columns import BadRowError
 
 _NUMBER = r"^(?:[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|[+-]?inf(?:inity)?)$"
 _THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+_MEND = "Correct it, leave the cell empty, or declare it missing (--missing)."
+_DECIMAL_COMMA = r"^(-?[0-9]+),([0-9]+)$"
+# A spreadsheet's short form, a float of 16 digits or more, and C's %g. R writes an exact 100000 as 1e+05.
+_ROUNDED = r"^-?[0-9](([.,][0-9]+)?(E\+[0-9]+|e\+0*(1[5-9]|[2-9][0-9]))|\.[0-9]{5}e\+[0-9]+)$"
+# A spreadsheet's errors in English, German, French, Spanish, Italian, Portuguese and Dutch.
+_ERROR_WORDS = (
+    "#div/0! #value! #ref! #name? #num! #null! #spill! #calc! #error! #wert! #bezug! #zahl! #nv #valeur! "
+    "#nom? #nombre! #¡div/0! #¡valor! #¡ref! #¿nombre? #¡num! #n/d #valore! #rif! #nome? #valor! #núm! "
+    "#deel/0! #waarde! #verw! #naam? #getal! #n/b"
+)
+_ERRORS = frozenset(_ERROR_WORDS.split())
+PANDAS_ONLY = (
+    "the values are periods or intervals in pandas' own coding. Store them as text, with astype(str)."
+)
 
 
 def comparable(column: Any) -> Any:
@@ -25,6 +39,8 @@ def comparable(column: Any) -> Any:
         column = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
     kind = column.type
     if isinstance(kind, pa.BaseExtensionType):
+        if kind.extension_name.startswith("pandas."):
+            raise BadRowError(0, PANDAS_ONLY)
         is_uuid = kind.extension_name == "arrow.uuid"
         return (
             pa.array([cell and str(cell) for cell in column.tolist()])
@@ -112,15 +128,37 @@ def _is_plain(column: Any) -> bool:
     return bool(content(column).view(np.int8).min(initial=127) > ord(" "))
 
 
-def names(column: Any) -> Any:
-    """A comparable column as ids."""
+def among(texts: Any, words: Iterable[str]) -> Flags:
+    """Which texts are one of these lower-case words, in any case."""
+    return np.asarray(compute.is_in(compute.utf8_lower(texts), pa.array(words, texts.type)))
+
+
+def without_errors(texts: Any, missing: Collection[str], errors: frozenset[str] = _ERRORS) -> Any:
+    """Refuses a spreadsheet's errors, or empties those that are declared missing."""
+    if ord("#") not in content(texts):
+        return texts
+    if (wrong := among(texts, errors.difference(missing))).any():
+        raise spreadsheet_error(int(wrong.argmax()), texts[wrong.argmax()].as_py())
+    return compute.if_else(among(texts, errors), "", texts)
+
+
+def spreadsheet_error(index: int, error: str, column: str | None = None) -> BadRowError:
+    problem = f"{error!r} is a spreadsheet's error. Correct it, or declare it missing (--missing)."
+    return BadRowError(index, problem, column)
+
+
+def names(column: Any, missing: Collection[str], may_lack: bool = False) -> Any:
+    """A comparable column as ids. If they `may_lack`, those in `missing` are empty."""
     column = _decoded(column)
     if pa.types.is_floating(column.type):
         values = column.to_numpy(zero_copy_only=False)
         _refuse_rounded(np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1))
     ids = text(column)
-    if (content(ids) == ord("+")).any():
-        _refuse_rounded(matches(ids, r"^[0-9]([.,][0-9]{1,5})?E\+[0-9]+$"))
+    ids = compute.if_else(among(ids, missing), "", ids) if missing and may_lack else ids
+    if content(ids).min(initial=255) <= ord("+"):
+        ids = without_errors(ids, missing, _ERRORS | {"#n/a"})
+        if ord("+") in content(ids):
+            _refuse_rounded(matches(ids, _ROUNDED))
     return ids if content(ids).max(initial=0) < 128 else compute.utf8_normalize(ids, "NFC")
 
 
@@ -136,13 +174,13 @@ def _refuse_rounded(rounded: NDArray[np.bool_]) -> None:
 def numbers(column: Any, *, missing: Collection[str] = (), decimal_comma: bool = False) -> Floats:
     """A comparable column as finite numbers, with NaN for missing values."""
     column = _decoded(column)
-    if pa.types.is_timestamp(column.type):
-        raise BadRowError(0, "the value is a time, not a number. Name the right column.")
+    if pa.types.is_temporal(column.type):
+        raise BadRowError(0, "the value is a time, not a number. Name the right column, or convert it.")
     values: Floats | None = None
     # Arrow is slow to fail on many cells, so a few go first.
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         values = [_cast(part) for part in (column[:64], column)][1]
-    if values is None:
+    if values is None or (decimal_comma and _may_group_by_points(column)):
         codes, rows = distinct([column])
         try:
             values = _parse(text(column.take(rows)), missing, decimal_comma).take(codes)
@@ -151,19 +189,27 @@ def numbers(column: Any, *, missing: Collection[str] = (), decimal_comma: bool =
     if declared := [float(word) for word in missing if re.match(_NUMBER, word)]:
         values = np.where(np.isin(values, declared), np.nan, values)
     if (infinite := np.isinf(values)).any():
-        raise BadRowError(
-            int(infinite.argmax()), "the value is infinite. Correct it, or leave the cell empty."
-        )
+        raise BadRowError(int(infinite.argmax()), f"the value is infinite. {_MEND}")
     return values
+
+
+def _may_group_by_points(column: Any) -> bool:
+    """Whether some text has a point, and its first cells do not show that to be a decimal mark."""
+    top = column[:64]
+    return ord(".") in content(column) and not (matches(top, r"\.") & ~matches(top, _THOUSANDS)).any()
 
 
 def turns(column: Any, decimal_comma: bool) -> NDArray[Any]:
     """A comparable column as turn numbers, in a narrow type if they are small and whole."""
-    column = column.cast(pa.int64()) if pa.types.is_timestamp(column.type) else column
+    if pa.types.is_timestamp(column.type) or pa.types.is_duration(column.type):
+        column = column.cast(pa.int64())
     values: NDArray[Any] | None = small_counts(memory([column]), len(column))
     if values is None:
         is_whole = pa.types.is_integer(column.type) and not column.null_count
-        values = column.to_numpy() if is_whole else numbers(column, decimal_comma=decimal_comma)
+        try:
+            values = column.to_numpy() if is_whole else numbers(column, decimal_comma=decimal_comma)
+        except BadRowError as error:
+            raise BadRowError(error.index, error.problem.replace(_MEND, "Number the turns.")) from None
     with np.errstate(invalid="ignore"):
         for kind in (np.int8, np.int16, np.int32):
             if np.array_equal(narrow := values.astype(kind), values):
@@ -193,21 +239,23 @@ def occurs(pattern: str, data: Any) -> bool:
 def _parse(cells: Any, missing_words: Collection[str], decimal_comma: bool) -> Floats:
     """Numbers as people write them."""
     keys = compute.utf8_lower(cells)
-    absent = np.asarray(compute.is_in(keys, pa.array([*MISSING_WORDS, *missing_words])))
+    absent = among(cells, [*MISSING_WORDS, *missing_words])
     for old, new in ((",", "."), ("\N{MINUS SIGN}", "-"), ("true", "1"), ("false", "0")):
         keys = compute.replace_substring(keys, old, new)
     # The mark in 1,234 or 1.234 is a decimal mark only if the other cells, or the separator, bear that out.
     grouped, comma, point = (matches(cells, pattern) for pattern in (_THOUSANDS, ",", r"\."))
     comma_shown, point_shown = (comma & ~grouped).any(), (point & ~grouped).any()
     doubtful = grouped & np.where(
-        comma, point_shown or not (decimal_comma or comma_shown), comma.any() and not point_shown
+        comma,
+        point_shown or not (decimal_comma or comma_shown),
+        (decimal_comma or comma.any()) and not point_shown,
     )
     if (wrong := ~absent & (doubtful | ~matches(keys, _NUMBER))).any():
         index = int(wrong.argmax())
         problem = (
-            "could have a decimal mark or a thousands separator. Write numbers as 1234 or 1.234."
+            "could have a decimal mark or a thousands separator. Write it like 1234 or like 1.2340."
             if doubtful[index]
-            else "is not a number. Correct it, leave the cell empty, or declare it missing (--missing)."
+            else f"is not a number. {_MEND}"
         )
         raise BadRowError(index, f"the value {cells[index].as_py()[:60]!r} {problem}")
     return _cast(compute.if_else(absent, None, keys))
@@ -215,4 +263,12 @@ def _parse(cells: Any, missing_words: Collection[str], decimal_comma: bool) -> F
 
 def with_decimal_points(cells: Any) -> Any:
     """Text in which each number with a decimal comma has a point instead."""
-    return compute.replace_substring_regex(cells, r"^(-?[0-9]+),([0-9]+)$", r"\1.\2")
+    return compute.replace_substring_regex(cells, _DECIMAL_COMMA, r"\1.\2")
+
+
+def one_mark(labels: Any) -> list[str]:
+    """Labels in which 0,5 is 0.5 if that is there too. On its own it could be a list."""
+    if ord(",") in content(labels):
+        pointed = with_decimal_points(labels)
+        labels = compute.if_else(compute.is_in(pointed, labels), pointed, labels)
+    return list(labels.to_pylist())

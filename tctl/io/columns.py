@@ -115,6 +115,27 @@ class Request:
                 break
         return counts.index(max(counts))
 
+    def refuse_data_above(
+        self, rows: Sequence[Sequence[object]], header: int, place: Callable[[int], str]
+    ) -> None:
+        """A title lacks an id or an action, or else has neither a number nor an action where the data do."""
+        at = self.locate(rows[header], place(header))
+        texts = {
+            i: {name: str(row[position]).strip() for name, position in at.items()}
+            for i, row in enumerate(rows)
+            if len(row) == len(rows[header])
+        }
+        action = self.action[0]
+        numeric = {self.dialogue, *(self.optional.get(role, "") for role in ("score", "turn"))} & at.keys()
+        below = {row[action] for i, row in texts.items() if i > header}
+        for i, row in texts.items():
+            is_like = row[action] in below or any(re.fullmatch(r"-?[0-9][0-9.,]*", row[n]) for n in numeric)
+            if i < header and row[self.dialogue] and row[action] and is_like:
+                raise InputError(
+                    f"{place(i)}: this looks like a row of data above the header, as when a sheet is sorted "
+                    "with its header. Move the header to the top, or delete the row if it is a title."
+                )
+
     def locate(self, header: Sequence[object], where: str, *, strict: bool = True) -> dict[str, int]:
         """The position in `header` of each requested column that it holds."""
         keys = [header_key(cell) for cell in header]

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, product
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -15,8 +15,9 @@ import msgspec
 import pyarrow as pa
 
 from tctl.errors import InputError
+from tctl.io.columns import header_key
 from tctl.io.messages import Message, brief
-from tctl.io.sources import files_in, format_of
+from tctl.io.sources import files_in, files_to_read, format_of
 from tctl.io.textfile import TextFile
 
 ABSENT = object()
@@ -32,16 +33,24 @@ def field(record: Any, path: str) -> Any:
             record = {str(index): item for index, item in enumerate(record)}
         elif not isinstance(record, Mapping):
             return ABSENT
-    if path in record or "." not in path:
-        return record.get(path, ABSENT)
-    for key in _prefixes(path):
-        if key in record and (value := field(record[key], path[len(key) + 1 :])) is not ABSENT:
-            return value
+    if path in record:
+        return record[path]
+    keys = _first_keys(path)
+    if not record.keys().isdisjoint(keys):
+        for key, rest in keys.items():
+            if key in record and (value := field(record[key], rest) if rest else record[key]) is not ABSENT:
+                return value
     return ABSENT
 
 
-def _prefixes(path: str) -> Iterator[str]:
-    return accumulate(path.split("."), "{}.{}".format)
+@lru_cache(maxsize=256)
+def _first_keys(path: str) -> dict[str, str]:
+    """Each key with which a path may start, as given and then in its usual spellings, and the rest."""
+    keys = {key: path[len(key) + 1 :] for key in accumulate(path.split("."), "{}.{}".format)}
+    for key, rest in list(keys.items()):
+        for gap, case in product("_ -", (str.lower, str.capitalize, str.title, str.upper)):
+            keys.setdefault(case(header_key(key).replace("_", gap)), rest)
+    return keys
 
 
 def no_such_field(record: Any, role: str, path: str) -> str:
@@ -61,11 +70,8 @@ def _is_chat(value: Any) -> bool:
 
 def looks_like_transcripts(source: str) -> bool:
     """Whether a path leads to JSON that starts with lists of messages, as no table's rows do."""
-    try:
-        first = files_in(Path(source).expanduser(), _FORMATS)[0]
-    except InputError:
-        return False
-    if not first.is_file() or format_of(first) not in _FORMATS:
+    first = next(iter(files_in(Path(source).expanduser(), _FORMATS)), None) if source else None
+    if first is None or not first.is_file() or format_of(first) not in _FORMATS:
         return False
     with TextFile(first, "utf-8").opened() as file:
         # Without zero bytes, UTF-16 matches too.
@@ -81,11 +87,12 @@ class Conversations:
 
     def __init__(self, messages: str, encoding: str, fields: Iterable[str] | None = None) -> None:
         self._messages, self._encoding = messages, encoding
+        self._seen: set[str] = set()
         self._decode = _decoder(messages, None if fields is None else tuple(fields)).decode
 
     def of(self, source: Any) -> Iterator[tuple[str, Any]]:
         if isinstance(source, (str, os.PathLike)):
-            for file in files_in(Path(source).expanduser(), _FORMATS):
+            for file in files_to_read(source, _FORMATS, self._seen):
                 yield from self._in_file(file)
         elif isinstance(source, Mapping) or self._is_bare(source):
             yield from self._in_value("", source)
@@ -104,8 +111,8 @@ class Conversations:
             )
 
     def _in_file(self, path: Path) -> Iterator[tuple[str, Any]]:
-        if not path.exists():
-            raise InputError(f"{path}: there is no such file. Check the path.")
+        if format_of(path) in (".parquet", ".pq", ".xlsx"):
+            raise InputError(f"{path} is not JSON. Load it, with pandas say, and pass the table instead.")
         name = str(path)
         with TextFile(path, self._encoding).opened() as stream, io.BufferedReader(stream, _BLOCK) as file:
             if format_of(path) in (".jsonl", ".ndjson"):
@@ -128,7 +135,7 @@ class Conversations:
         if isinstance(value, (dict, Mapping)) and field(value, self._messages) is ABSENT:
             # An export may wrap its conversations, as {"version": 2, "runs": [...]}.
             lists = [item for item in value.values() if isinstance(item, list) and item]
-            lists = [item for item in lists if field(item[0], self._messages) is not ABSENT]
+            lists = [item for item in lists if any(field(one, self._messages) is not ABSENT for one in item)]
             value = lists[0] if len(lists) == 1 else value
         several = isinstance(value, list) and not self._is_bare(value)
         return [(place, record) for record in value] if several else [(place, value)]
@@ -141,7 +148,7 @@ class Conversations:
 @lru_cache(maxsize=16)
 def _decoder(messages: str, fields: tuple[str, ...] | None) -> msgspec.json.Decoder[Any]:
     """It fails on whatever is not a conversation or a list of them, or is not to the letter of the format."""
-    wanted: dict[str, Any] = {key: NotRequired[Any] for path in fields or () for key in _prefixes(path)}
+    wanted: dict[str, Any] = {key: NotRequired[Any] for path in fields or () for key in _first_keys(path)}
     # msgspec takes no field whose name needs an escape.
     if fields is None or not all(
         name.isprintable() and not {'"', "\\"} & {*name} for name in (messages, *fields)
@@ -149,7 +156,7 @@ def _decoder(messages: str, fields: tuple[str, ...] | None) -> msgspec.json.Deco
         return msgspec.json.Decoder()
     outer = messages.partition(".")[0]
     is_plain = outer == messages and outer not in wanted
-    wanted |= dict.fromkeys(_prefixes(messages), NotRequired[Any])
+    wanted |= dict.fromkeys(_first_keys(messages), NotRequired[Any])
     wanted[outer] = list[Message] if is_plain else Any
     shape = TypedDict("Conversation", wanted)  # type: ignore[misc]
     return msgspec.json.Decoder(shape | list[shape])

@@ -6,11 +6,13 @@ from typing import Any, TypeAlias
 
 from tctl.errors import InputError
 from tctl.io.messages import (
+    CONVERT,
     Assistant,
     LegacyTool,
     Tool,
     User,
     brief,
+    is_set,
     label,
     message_list,
     refuse_foreign,
@@ -64,7 +66,12 @@ def walk(
             elif kind is User:
                 last_input = "user"
             elif kind is Tool or kind is LegacyTool:
-                if message.is_error or message.status == "error" or reports_error(message.content):
+                if not n_used and rows and last_input == "none":
+                    raise InputError(
+                        f"a tool answers, but the message before has no call in 'tool_calls'. {CONVERT}"
+                    )
+                flagged = message.is_error is not None and is_set(message.is_error)
+                if flagged or message.status == "error" or reports_error(message.content):
                     last_input, errors = "tool_error", errors + (errors < _MOST_ERRORS)
                 elif last_input != "tool_error":
                     last_input = "tool"

@@ -64,6 +64,13 @@ def open_delimited(file: TextFile, request: Request) -> Source:
         if re.search("[\0\udc80-\udcff]", top[0] + "".join(header.cells)):
             raise file.wrong_encoding()
     positions = request.locate(header.cells, f"{file.path}, line {header.last_line}")
+    if header.first_line > 1:
+        near = list(_rows(top, header.separator))
+        request.refuse_data_above(
+            [row.cells for row in near],
+            near.index(header),
+            lambda i: f"{file.path}, line {near[i].first_line}",
+        )
     n_bytes = len("".join(top[: header.last_line]).encode(errors="surrogateescape"))
     body = _Body(file, header, positions)
     return Source(body.batches(n_bytes), body.place, decimal_comma=header.separator == ";")
@@ -77,12 +84,12 @@ class _Body:
 
     def batches(self, skip: int) -> Iterator[Callable[[], Batch]]:
         def cut(text: memoryview, is_last: bool) -> int:
-            end, swallows = whole_rows(text, ord(self.header.separator), is_last)
+            end, swallows = whole_rows(text, ord(self.header.separator), len(self.header.cells), is_last)
             if swallows and not end:
                 raise BadRowError(
                     0,
-                    "a quotation mark opens a cell and is not closed, so the cell swallows the next rows. "
-                    'Close it, and write a quotation mark inside a cell as "".',
+                    "a quotation mark opens a cell and is not closed on its line, so the cell swallows the "
+                    'next rows. Close it, and write a quotation mark inside a cell as "".',
                 )
             return end
 
@@ -92,13 +99,20 @@ class _Body:
         with suppress(pa.ArrowInvalid):
             return self._parse(block)
         lines = io.StringIO(str(block, "utf-8", "replace"), newline="")
-        for index, row in enumerate(self._counted(lines)):
-            if len(row.cells) not in (0, len(self.header.cells)):
+        widths = [len(row.cells) for row in self._counted(lines)]
+        if len(widths) > 1 and set(widths) - {0} == {len(self.header.cells) + 1}:
+            raise BadRowError(
+                0,
+                "every row has one cell more than the header, as when R writes row names. Add a name for "
+                "that column to the header, or write the file with row.names=FALSE.",
+            )
+        for index, width in enumerate(widths):
+            if width not in (0, len(self.header.cells)):
                 raise BadRowError(
                     index,
-                    f"the row has {len(row.cells)} cells but the header has {len(self.header.cells)}. Put "
-                    f"quotes around text that holds {row.separator!r}, fill in missing cells, or delete the "
-                    "row if it is a note.",
+                    f"the row has {width} cells but the header has {len(self.header.cells)}. Put "
+                    f"quotes around text that holds {self.header.separator!r}, fill in missing cells, or "
+                    "delete the row if it is a note.",
                 )
         try:
             return self._parse(block, lambda row: "skip" if self._is_blank(row.text) else "error")

@@ -4,6 +4,7 @@ A row's "move" is its state and action cells, and a "run" is a stretch of rows w
 dialogue-level cells (id, score, flag, group). Text is examined once per distinct move and once per run.
 """
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from tctl.io.columns import BadRowError, Batch, Request, header_key, header_patt
 DIALOGUE_NUMBERS = ("score", "pre", "post")
 ROW_NUMBERS = ("turn", "reward", "propensity")
 _SAMPLE = 1024
+_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum(me)?|gesamt(ergebnis)?|average|mean) ?:?")
 
 
 @dataclass
@@ -54,7 +56,7 @@ class Digest:
 
 def digest(batch: Batch, request: Request, decimal_comma: bool) -> Digest:
     named = {role: name for role, name in request.optional.items() if name in batch}
-    columns = {}
+    columns, missing = {}, request.missing_keys
     for name, column in batch.items():
         with _blaming(name):
             columns[name] = cells.comparable(column)
@@ -65,7 +67,7 @@ def digest(batch: Batch, request: Request, decimal_comma: bool) -> Digest:
 
     def coded(name: str, rows: Codes) -> Coded:
         codes, first = cells.distinct([cells.take(columns[name], rows)])
-        texts = cleaned(name, rows[first], cells.text)
+        texts = cleaned(name, rows[first], lambda c: cells.without_errors(cells.text(c), missing))
         return Coded(cells.with_decimal_points(texts) if decimal_comma else texts, codes, rows[first])
 
     move_names = (*request.state, *request.action)
@@ -77,20 +79,19 @@ def digest(batch: Batch, request: Request, decimal_comma: bool) -> Digest:
     run_names = [request.dialogue, *(name for role, name in named.items() if role not in ROW_NUMBERS)]
     starts = run_starts(cells.memory(columns[name] for name in run_names), n_rows)
     to_numbers = partial(cells.numbers, decimal_comma=decimal_comma)
+    to_names = partial(cells.names, missing=missing)
     result = Digest(
         move_of_row,
         moves,
         starts,
         np.append(starts[1:], np.int32(n_rows)) - starts,
-        ids=cleaned(request.dialogue, starts, cells.names),
-        groups=cleaned(named["group"], starts, cells.names, _other_use("group"))
+        ids=cleaned(request.dialogue, starts, to_names),
+        groups=cleaned(named["group"], starts, partial(to_names, may_lack=True), _other_use("group"))
         if "group" in named
         else None,
         flags=coded(named["completed"], starts) if "completed" in named else None,
         run_numbers={
-            role: cleaned(
-                named[role], starts, partial(to_numbers, missing=request.missing_keys), _other_use(role)
-            )
+            role: cleaned(named[role], starts, partial(to_numbers, missing=missing), _other_use(role))
             for role in DIALOGUE_NUMBERS
             if role in named
         },
@@ -100,11 +101,10 @@ def digest(batch: Batch, request: Request, decimal_comma: bool) -> Digest:
         column = columns[named[role]]
         with _blaming(named[role], advice=_other_use(role)):
             result.row_numbers[role] = (
-                cells.turns(column, decimal_comma)
-                if role == "turn"
-                else to_numbers(column, missing=request.missing_keys)
+                cells.turns(column, decimal_comma) if role == "turn" else to_numbers(column, missing=missing)
             )
     _refuse_rows_with_no_id(result, request)
+    _refuse_totals(result, request)
     return result
 
 
@@ -139,6 +139,14 @@ def _refuse_header(actions: Coded, ids: Any, request: Request) -> None:
             cell = cells.text(ids[row : row + 1])[0].as_py()
         if header_key(cell.strip('\ufeff"')) == header_key(request.dialogue):
             raise BadRowError(row, "the row repeats the header, as when files are joined. Delete it.")
+
+
+def _refuse_totals(batch: Digest, request: Request) -> None:
+    """A totals row may fill every cell. It stands first or last, but for blank rows."""
+    for run in (0, *range(len(batch.ids))[-2:]):
+        if batch.run_lengths[run] == 1 and _TOTAL.fullmatch(name := batch.ids[run].as_py()):
+            problem = f"{name!r} looks like a totals row. Delete it if it is a total, or give it another id."
+            raise BadRowError(batch.run_starts[run], problem, request.dialogue)
 
 
 def _refuse_rows_with_no_id(batch: Digest, request: Request) -> None:

@@ -6,7 +6,7 @@ others, such as those where a field is a number in one row and text in another.
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -19,7 +19,7 @@ from pyarrow import json as arrow_json
 from tctl.errors import InputError
 from tctl.io.cells import occurs
 from tctl.io.columns import BadRowError, Batch, Request, Source, header_key, header_pattern
-from tctl.io.frames import columns_of, keys_of, open_records
+from tctl.io.frames import columns_of, has_twins, keys_of, open_records
 from tctl.io.textfile import TextFile
 
 _SAMPLE_LINES = 100
@@ -88,12 +88,18 @@ def _record(line: bytes, index: int) -> dict[str, Any]:
     raise BadRowError(index, f"not a JSON object{cause}. Write one object per line.")
 
 
-def _mentions(block: memoryview, names: list[str]) -> bool:
-    """Whether the block may have one of these keys."""
+def _mentions(block: memoryview, names: list[str], known: Iterable[str] = ()) -> bool:
+    """Whether the block may have one of these keys, or one of those `known` in another spelling."""
     if not all(name.isascii() for name in names):
         return True
-    keys = "|".join(map(header_pattern, names))
-    return bool(names) and occurs(rf'(?i)"\s*({keys})\s*"\s*:', block)
+    keys = [rf"\s*(?i:{header_pattern(name)})" for name in names]
+    for key in known:
+        keys.append(rf"(?i:\s+{header_pattern(key)}|{header_pattern(key)}\s)")
+        # RE2 cannot say "but not this", so each place where a spelling can first differ is listed.
+        for i, letter in enumerate(key):
+            others = " _-".replace(letter, "") if letter in " _-" else letter.swapcase().replace(letter, "")
+            keys += [f"{re.escape(key[:i] + other)}(?i:{header_pattern(key[i + 1 :])})" for other in others]
+    return bool(keys) and occurs(rf'"({"|".join(keys)})\s*"\s*:', block)
 
 
 def _require_columns(file: TextFile, request: Request) -> None:
@@ -115,12 +121,14 @@ def _require_columns(file: TextFile, request: Request) -> None:
                 return  # Loading will report it, with its line.
         if not lacking():
             break
-    request.locate(header, str(file.path))
+    if lacking():
+        request.locate(header, str(file.path))
 
 
 def _load(block: memoryview, request: Request, where: str) -> Batch:
     with suppress(pa.ArrowException):
-        if batch := _load_with_arrow(block, request, where):
+        # Python tells a blank row from one with other keys.
+        if (batch := _load_with_arrow(block, request, where)) and not batch[request.dialogue].null_count:
             return batch
     records = _records(block)
     blank = dict.fromkeys(request.required, pa.nulls(len(records)))
@@ -130,8 +138,10 @@ def _load(block: memoryview, request: Request, where: str) -> Batch:
 def _load_with_arrow(block: memoryview, request: Request, where: str) -> Batch | None:
     sample = _records(block, _SAMPLE_LINES)
     header = keys_of(sample)
+    if len(sample) < _SAMPLE_LINES or (has_twins(header) and not any(map(has_twins, sample))):
+        return None
     keys = {name: header[i] for name, i in request.locate(header, where, strict=False).items()}
-    if len(sample) < _SAMPLE_LINES or not request.required.keys() <= keys.keys():
+    if not request.required.keys() <= keys.keys():
         return None
     numeric = [request.optional.get(role) for role in ("score", "pre", "post", "reward", "propensity")]
     types = {}
@@ -155,4 +165,6 @@ def _load_with_arrow(block: memoryview, request: Request, where: str) -> Batch |
         with suppress(pa.ArrowInvalid):
             return parse("error")
     absent = [name for name in request.optional.values() if name not in keys]
-    return None if _mentions(block, absent) else parse("ignore")
+    batch = parse("ignore")
+    with_gaps = [key for name, key in keys.items() if batch[name].null_count]
+    return None if _mentions(block, absent, with_gaps) else batch

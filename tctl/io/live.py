@@ -86,7 +86,10 @@ class LiveRewards:
         """The rows from the bookmark on, and whether the latest decision is the conversation's first."""
         mark = self._bookmark
         # Lists compare their items by identity first, so this reads no message that is still the same.
-        if messages[: len(mark.earlier)] != mark.earlier:
+        try:
+            mark = mark if messages[: len(mark.earlier)] == mark.earlier else _BEGINNING
+        except (ValueError, TypeError):
+            # Other messages, which hold arrays or NA as pandas' do.
             mark = _BEGINNING
         turns, rows, used = walk(messages, len(mark.earlier), mark.row, mark.used)
         if len(rows) < 2 and not mark.first:

@@ -42,14 +42,14 @@ def read(
     name the other columns. Those from `score` on are optional: the default name may be absent, and None
     ignores the column.
 
-    `missing` lists further values that mean "no score" or "no flag", such as -99. `case` says what two
-    labels that differ only in letter case are: an "error", one label ("merge") or two ("keep").
+    `missing` lists further values that mean no score, flag, group or action, such as -99. `case` says what
+    two labels that differ only in letter case are: an "error", one label ("merge") or two ("keep").
 
     `n_threads` defaults to every core allowed, and never changes the result.
     """
     from tctl.io.assemble import assemble
     from tctl.io.scan import scan
-    from tctl.io.sources import open_sources
+    from tctl.io.sources import name_of, open_sources
 
     one_of("case", case, ("error", "merge", "keep"))
     optional = {
@@ -76,4 +76,5 @@ def read(
         case=case,
     )
     n_threads = min(thread_count(n_threads), _MOST_THREADS)
-    return assemble(scan(open_sources(source, request, encoding), request, n_threads), n_threads)
+    sources = open_sources(source, request, encoding, set())
+    return assemble(scan(sources, name_of(source, "The log"), request, n_threads), n_threads)

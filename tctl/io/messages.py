@@ -18,7 +18,8 @@ _ERROR_TEXT = re.compile(
     r"\W{0,8}(?:(?i:(?:(?:an|tool) )?(?:error|exception)\b(?!['\"]?[:=] ?(?:none|null|false|0\b|''|\"\"))"
     r"|failed\b(?!['\"]?: ?0\b)|traceback \()|[\w.]{1,60}(?:Error|Exception)[:(])"
 )
-_CONVERT = "Convert the log to OpenAI's chat format."
+_UNSET = {"", "false", "0", "0.0", "none", "null", "nan", "<na>", "[]", "{}"}
+CONVERT = "Convert the log to OpenAI's chat format."
 
 
 class Function(msgspec.Struct, gc=False):
@@ -108,7 +109,7 @@ def _tidy(message: Any) -> Any:
     role = message.get("role")
     kind = _ROLES.get(role.strip().lower() if isinstance(role, str) else "")
     if kind is None:
-        raise InputError(f"the role is {brief(role)}, not one of {', '.join(_ROLES)}. {_CONVERT}")
+        raise InputError(f"the role is {brief(role)}, not one of {', '.join(_ROLES)}. {CONVERT}")
     if kind is not Assistant:
         return kind(*map(message.get, kind.__struct_fields__))
     calls: Any = message.get("tool_calls")
@@ -127,7 +128,7 @@ def _as_dict(value: Any) -> Mapping[str, Any]:
     # Agents append the SDK's own message objects to their history.
     value = value.model_dump() if hasattr(value, "model_dump") else value
     if not isinstance(value, Mapping):
-        raise InputError(f"found {brief(value)} in place of an object. {_CONVERT}")
+        raise InputError(f"found {brief(value)} in place of an object. {CONVERT}")
     return value
 
 
@@ -137,7 +138,7 @@ def refuse_foreign(parts: list[Any]) -> None:
         if isinstance(part, dict) and (found := _FOREIGN_PART.search(str(part.get("type") or [*part]))):
             raise InputError(
                 f"the content has a {found[0]!r} part, but calls belong in 'tool_calls' and results in "
-                f"'tool' messages. {_CONVERT}"
+                f"'tool' messages. {CONVERT}"
             )
 
 
@@ -160,8 +161,13 @@ def reports_error(content: Any) -> bool:
         return False
     if result == _SILENT:
         return False
-    flagged = result.error or result.is_error or result.isError or result.status in ("error", "ERROR")
-    return bool(flagged) or result.success is False or result.ok is False
+    flagged = any(map(is_set, (result.error, result.is_error, result.isError)))
+    return flagged or result.status in ("error", "ERROR") or result.success is False or result.ok is False
+
+
+def is_set(flag: object) -> bool:
+    """Whether a field says something. pandas fills gaps with NaN, and some loggers write false as text."""
+    return flag is not None and flag is not False and str(flag).strip().lower() not in _UNSET
 
 
 def message_list(messages: Any) -> list[Any]:

@@ -1,5 +1,6 @@
 """Joins the batches of a log, in file order, into codes that hold for all of it."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from contextlib import closing
@@ -25,7 +26,6 @@ from tctl.io.digest import Coded, Digest, digest
 _ABSENT: dict[str, Any] = {"completed": np.uint8(0), "group": np.int32(-1)}
 _MANY_ROWS = 1 << 22
 _NO_TEXTS = pa.nulls(0, pa.string())
-_SPREADSHEET_ERRORS = ("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!")
 
 
 class Texts:
@@ -209,9 +209,9 @@ class Scan:
         codes = []
         for text, row in zip(flags.texts.to_pylist(), flags.rows, strict=True):
             key = "" if label_key(text, "merge") in self.request.missing_keys else outcome_key(text)
-            if key in _SPREADSHEET_ERRORS:
-                problem = f"{text!r} is a spreadsheet's error. Correct it, or declare it missing (--missing)."
-                raise BadRowError(row, problem, column)
+            # LibreOffice's errors, and a column too narrow. As a state, Err:502 could be a real label.
+            if re.fullmatch("err:5[0-9][0-9]|###+", key):
+                raise cells.spreadsheet_error(row, text, column)
             self.flags.setdefault(key, text)
             if len(self.flags) > MAX_OUTCOMES + 1:
                 raise BadRowError(
@@ -224,11 +224,10 @@ class Scan:
             codes.append(list(self.flags).index(key))
         return np.array(codes, np.uint8).take(flags.codes)
 
-    def check_whole(self) -> None:
-        if not self._n_rows:
-            raise InputError("The log has no rows. It needs one row per decision, under the header.")
+    def check_whole(self, name: str) -> None:
         if not len(self.ids):
-            raise InputError("The log has only blank rows. It needs one row per decision, under the header.")
+            rows = "only blank rows" if self._n_rows else "no rows"
+            raise InputError(f"{name} has {rows}. It needs one row per decision, under the header.")
         everywhere = set().union(*self._columns)
         for source, columns in zip(self._sources, self._columns, strict=True):
             if lacking := sorted(everywhere - columns):
@@ -238,7 +237,7 @@ class Scan:
                 )
 
 
-def scan(sources: Iterator[Source], request: Request, n_threads: int | None) -> Scan:
+def scan(sources: Iterator[Source], name: str, request: Request, n_threads: int | None) -> Scan:
     def work(
         job: tuple[Source, Part | BadRowError],
     ) -> tuple[Source, list[str], Digest | BadRowError] | None:
@@ -258,7 +257,7 @@ def scan(sources: Iterator[Source], request: Request, n_threads: int | None) -> 
     with closing(stream(work, _jobs(sources), n_threads)) as results:
         for result in filter(None, results):
             log.add(*result)
-    log.check_whole()
+    log.check_whole(name)
     return log
 
 

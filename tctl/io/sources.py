@@ -2,36 +2,48 @@
 
 import os
 import re
+import warnings
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
-from tctl.errors import InputError
-from tctl.io.columns import Request, Source
+import pyarrow as pa
+
+from tctl.errors import InputError, TctlWarning
+from tctl.io.columns import BadRowError, Batch, Part, Request, Source, header_key
 from tctl.io.delimited import open_delimited
 from tctl.io.frames import open_frame, open_records
-from tctl.io.textfile import COMPRESSIONS, TextFile
+from tctl.io.textfile import ARCHIVES, COMPRESSIONS, TextFile
 
 _PARQUET = {".parquet", ".pq"}
 _JSON_LINES = {".jsonl", ".ndjson"}
 _WORKBOOKS = {".xlsx", ".xlsm"}
 _LOGS = _PARQUET | _JSON_LINES | _WORKBOOKS | {".csv", ".tsv"}
+_OTHER_WORKBOOKS = {".xls", ".xlsb", ".ods", ".numbers"}
+_LOG_LIKE = _LOGS | _OTHER_WORKBOOKS | ARCHIVES | {".json", ".txt", ".tab", ".feather", ".arrow"}
 
 
-def open_sources(source: Any, request: Request, encoding: str) -> Iterator[Source]:
+def open_sources(source: Any, request: Request, encoding: str, seen: set[str]) -> Iterator[Source]:
     if isinstance(source, Source):
         yield source
     elif isinstance(source, (str, os.PathLike)):
-        path = Path(source).expanduser()
-        for file in files_in(path, _LOGS):
-            yield _open_file(file, request, encoding)
+        for file in files_to_read(source, _LOGS, seen):
+            folders = file.relative_to(Path(source).expanduser()).parts[:-1]
+            yield _open_partition(file, folders, request, encoding)
     elif isinstance(source, (list, tuple)) and source and isinstance(source[0], Mapping):
         yield open_records(source, request, "the rows", lambda row: f"row {row} (from 0)")
     elif isinstance(source, (list, tuple)):
         for part in source:
-            yield from open_sources(part, request, encoding)
+            yield from open_sources(part, request, encoding, seen)
     else:
         yield open_frame(source, request)
+
+
+def name_of(source: Any, otherwise: str) -> str:
+    return str(source) if isinstance(source, (str, os.PathLike)) else otherwise
 
 
 def format_of(path: Path) -> str:
@@ -49,15 +61,62 @@ def files_in(folder: Path, formats: set[str]) -> list[Path]:
         and path.is_file()
         and not any(part.startswith((".", "_", "~$")) for part in path.relative_to(folder).parts)
     ]
-    if not files:
-        raise InputError(f"{folder} holds no log: no file ends in {', '.join(sorted(formats))}.")
     # By number too, so that a dialogue cut in two by part-9 and part-10 keeps its order.
     return sorted(files, key=lambda path: (re.sub(r"[0-9]+", lambda n: n[0].zfill(20), str(path)), path))
 
 
-def _open_file(path: Path, request: Request, encoding: str) -> Source:
+def files_to_read(source: str | os.PathLike[str], formats: set[str], seen: set[str]) -> list[Path]:
+    """The files at a path, none of which may be among those `seen`, to which they are added."""
+    if source == "":
+        raise InputError("The log's path is empty. Name a file or a folder.")
+    path = Path(source).expanduser()
     if not path.exists():
         raise InputError(f"{path}: there is no such file. Check the path.")
+    found = files_in(path, _LOG_LIKE)
+    files = [file for file in found if file == path or format_of(file) in formats]
+    endings = ", ".join(sorted(formats))
+    if not files:
+        raise InputError(f"{path} holds no log: no file ends in {endings}.")
+    if others := set(found).difference(files):
+        warnings.warn(
+            f"Left out {len(others):,} of the files in {path}, such as {min(others)}, because only those "
+            f"that end in {endings} are read. If they are logs, list the files or convert them.",
+            TctlWarning,
+            stacklevel=2,
+        )
+    for file in files:
+        if (real := os.path.realpath(file)) in seen:
+            raise InputError(f"{file} is in the log twice, which would repeat its dialogues. Give it once.")
+        seen.add(real)
+    return files
+
+
+def _open_partition(path: Path, folders: tuple[str, ...], request: Request, encoding: str) -> Source:
+    """A file whose folders, such as group=ann, may give columns that it lacks."""
+    given = {
+        header_key(key): unquote(value) for key, _, value in (f.partition("=") for f in folders) if value
+    }
+    stored = {r: name for r, name in request.optional.items() if header_key(name) not in given}
+    if len(stored) == len(request.optional):
+        return _open_file(path, request, encoding)
+    # A column with its default name need not exist, and the file's own comes first.
+    asked = {role: name for role, name in request.optional.items() if role in stored or role == name}
+    source = _open_file(path, replace(request, optional=asked), encoding)
+
+    def filled(part: Part) -> Batch:
+        batch = dict(part() if callable(part) else part)
+        for role, name in request.optional.items():
+            if role not in stored and name not in batch:
+                value = given[header_key(name)].replace("__HIVE_DEFAULT_PARTITION__", "")
+                if not value and role != "group" and request.optional.get("turn") not in batch:
+                    raise BadRowError(0, "folders by this column can reorder rows. Add a turn column.", name)
+                batch[name] = pa.repeat(value, len(batch[request.dialogue]))
+        return batch
+
+    return replace(source, batches=(partial(filled, part) for part in source.batches))
+
+
+def _open_file(path: Path, request: Request, encoding: str) -> Source:
     kind = format_of(path)
     if kind in _PARQUET:
         from tctl.io.parquet import open_parquet
@@ -71,6 +130,6 @@ def _open_file(path: Path, request: Request, encoding: str) -> Source:
         from tctl.io.json_lines import open_json
 
         return open_json(TextFile(path, encoding), request)
-    if kind in (".xls", ".xlsb", ".ods", ".numbers"):
+    if kind in _OTHER_WORKBOOKS:
         raise InputError(f"{path}: cannot read {kind} workbooks. Save the sheet as xlsx or CSV.")
     return open_delimited(TextFile(path, encoding), request)

@@ -15,6 +15,7 @@ import pyarrow as pa
 from tctl.errors import InputError
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+ARCHIVES = {".xz", ".zip", ".7z", ".lz4", ".rar", ".tar", ".tgz"}
 BLOCK_BYTES = 6 << 20
 
 
@@ -24,6 +25,10 @@ class TextFile:
             "".encode(encoding)
         except (LookupError, TypeError):
             raise InputError(f"{encoding!r} is not an encoding. Try utf-8, utf-16 or cp1252.") from None
+        if path.suffix.lower() in ARCHIVES:
+            raise InputError(
+                f"{path}: cannot unpack {path.suffix}, only .gz, .bz2 and .zst. Unpack it first."
+            )
         self.path, self.encoding = path, codecs.lookup(encoding).name
         # The text is read again to find the line that a message is about, and a pipe gives it only once.
         self._content = path if path.is_file() else _spooled(path)

@@ -21,6 +21,7 @@ from tctl.io.decisions import FEATURES, Features, check_features, own_state, wal
 from tctl.io.frames import BATCH_ROWS
 from tctl.io.log import read
 from tctl.io.messages import brief, label, message_list
+from tctl.io.sources import name_of
 
 _JOINED = ("dialogue", "group")
 
@@ -61,13 +62,14 @@ def read_transcripts(
     paths = {role: column_names(role, path) for role, path in named.items() if path is not None}
     paths = {role: names for role, names in paths.items() if names}
 
+    name = name_of(source, "The transcripts")
     log = _Log(messages, paths, features, None if state is None else column_names("state", state))
     wanted = None if features else [path for names in paths.values() for path in names]
     for place, record in Conversations(messages, encoding, wanted).of(source):
         log.add(place, record)
     if not log.turns:
         raise InputError(
-            f"{_name_of(source)}: no conversation has an assistant message, so there is no decision to read. "
+            f"{name}: no conversation has an assistant message, so there is no decision to read. "
             "Check the file, and name the field that holds the messages with messages= (--messages)."
         )
     if unknown := log.never_found():
@@ -76,7 +78,7 @@ def read_transcripts(
         again = isinstance(source, (str, os.PathLike)) and not Path(source).is_fifo()
         record = next(Conversations(messages, encoding).of(source))[1] if again else log.first
         remedy = no_such_field(record if isinstance(record, Mapping) else {}, role, path)
-        raise InputError(f"{_name_of(source)}: no conversation has a field {path!r}. {remedy}")
+        raise InputError(f"{name}: no conversation has a field {path!r}. {remedy}")
 
     rows, columns = log.rows()
     corpus = read(rows, **columns, missing=missing, case=case)
@@ -98,10 +100,6 @@ def read_transcripts(
     }
     layout = {"messages": messages, "dialogue": ids, "features": function, "case": case, "outcomes": outcomes}
     return replace(corpus, layout=layout)
-
-
-def _name_of(source: Any) -> str:
-    return str(source) if isinstance(source, (str, os.PathLike)) else "The transcripts"
 
 
 class _Log:
@@ -179,6 +177,8 @@ class _Log:
                 self._found.add(path)
             # pandas writes whole numbers as 1.0 once a column has a gap.
             whole = isinstance(value, float) and value.is_integer() and role in _JOINED
+            if whole and abs(value) >= 2**53:
+                raise InputError(f"{path!r} is a number so long that it was rounded. Write ids as text.")
             parts.append(label(int(value) if whole else value, path))
             if role == "dialogue" and not parts[-1]:
                 raise InputError(

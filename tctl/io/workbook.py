@@ -16,6 +16,7 @@ from xml.etree import ElementTree
 import pyarrow as pa
 
 from tctl._labels import label_key
+from tctl._limits import MAX_UNPACKED_BYTES
 from tctl.errors import InputError
 from tctl.io.columns import MAX_TITLE_ROWS, Request, Source
 from tctl.io.frames import cell_text, open_columns
@@ -29,9 +30,12 @@ def open_workbook(path: Path, request: Request) -> Source:
         from python_calamine import CalamineError, CalamineWorkbook
     except ImportError:
         raise InputError(
-            f"Reading {path} needs python-calamine. Run `pip install 'tctl[xlsx]'`, or save the sheet as CSV."
+            f"Reading {path} needs `pip install python-calamine`. Run that, or save the sheet as CSV."
         ) from None
     try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
+                raise InputError(f"{path} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB. Save it as CSV.")
         with CalamineWorkbook.from_path(path) as book:
             sheet, header_row = _find_log(
                 [book.get_sheet_by_name(name, load_merged_cells=True) for name in book.sheet_names],
@@ -39,7 +43,14 @@ def open_workbook(path: Path, request: Request) -> Source:
                 request,
             )
         unusable = list(_unusable_cells(path, sheet.name))
-    except (CalamineError, zipfile.BadZipFile, ElementTree.ParseError, KeyError, StopIteration) as error:
+    except (
+        CalamineError,
+        OSError,
+        zipfile.BadZipFile,
+        ElementTree.ParseError,
+        KeyError,
+        StopIteration,
+    ) as error:
         raise InputError(
             f"{path} cannot be read as a workbook ({error}). Save it again, as xlsx or CSV."
         ) from None
@@ -47,8 +58,9 @@ def open_workbook(path: Path, request: Request) -> Source:
     def place(row: int) -> str:
         return f"{path}, sheet {sheet.name!r}, row {header_row + row + 2}"
 
-    grid = sheet.to_python(skip_empty_area=False)[header_row:]
-    positions = request.locate(grid.pop(0), place(-1))
+    grid = sheet.to_python(skip_empty_area=False)
+    request.refuse_data_above(grid[: 2 * MAX_TITLE_ROWS], header_row, lambda i: place(i - header_row - 1))
+    positions, grid = request.locate(grid[header_row], place(-1)), grid[header_row + 1 :]
     columns = {name: [row[position] for row in grid] for name, position in positions.items()}
     declared = request.missing_keys - {""}
     for name, cells in columns.items():
@@ -60,8 +72,9 @@ def open_workbook(path: Path, request: Request) -> Source:
                     else "the formula has no saved value. Open the workbook in a spreadsheet and save it."
                 )
                 raise InputError(f"{place(row - header_row - 1)}, column {name!r}: {problem}")
-        for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
-            if header_row < top <= header_row + len(grid) and left <= positions[name] <= right:
+        for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+            # Only downwards: a cell merged across columns is a banner.
+            if header_row < top <= header_row + len(grid) and left == positions[name]:
                 for row in range(top - header_row - 1, min(bottom - header_row, len(grid))):
                     cells[row] = grid[top - header_row - 1][left]
         if name in (request.dialogue, request.optional.get("group")):
