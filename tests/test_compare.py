@@ -102,6 +102,26 @@ def test_a_reward_that_learnt_only_task_difficulty_is_called_out():
     assert "within_groups" in result.table().columns
 
 
+def test_shaping_wins_a_tie_with_tctl():
+    result = tctl.compare(
+        tctl.read(grouped_log(20), state=["s"], group=None), models=[tctl.TCTL(), tctl.RewardShaping()]
+    )
+    assert result["tctl"].overall == result["shaping"].overall
+    assert result.best.name == "shaping"
+
+
+def test_a_few_groups_in_the_right_order_are_too_few_to_tell():
+    rows = [
+        {"dialogue": i, "group": i // 2, "s": s, "action": "x", "score": s}
+        for i, s in enumerate([0, 1] * 6 + [0, 0, 1, 1] * 20)
+    ]
+    result = tctl.compare(tctl.read(rows, state=["s"]))
+    assert result.best.within_groups.spearman == pytest.approx(1)
+    assert result.verdict[1].startswith("There are too few groups whose scores differ to tell")
+    # Every dialogue has one turn. Six pairs have a chance error of 1/√6, which leaves a wide interval.
+    assert result.length.within_groups.interval == pytest.approx((-0.631, 0.631), abs=0.001)
+
+
 def test_models_may_be_named_or_repeat_a_method():
     corpus = tctl.simulate.restaurant(100)
     assert {r.name for r in tctl.compare(corpus, models=[tctl.TCTL(), tctl.TCTL(gamma=0.5)])} == {

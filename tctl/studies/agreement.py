@@ -123,5 +123,7 @@ def within_groups(predicted: Floats, scores: Floats, group: Integers) -> Estimat
     if not varied.any():
         return NOTHING
     products, ours, theirs = (sum_by(group, terms)[varied] for terms in (ours * theirs, ours**2, theirs**2))
-    shuffled = (ours * theirs / (size[varied] - 1)).sum() / (ours.sum() * theirs.sum() or 1)
+    # Predictions that tie in these groups may differ in others, so they get the chance error of any ranking.
+    spread = ours if ours.any() else theirs
+    shuffled = (spread * theirs / (size[varied] - 1)).sum() / (spread.sum() * theirs.sum())
     return Estimate(*_correlation(products, ours, theirs), math.sqrt(shuffled))

@@ -12,7 +12,7 @@ from tctl._table import Result, Table, cell_text
 from tctl._types import Floats, Integers
 from tctl.corpus import Corpus, require_corpus
 from tctl.errors import one_of
-from tctl.rewards import METHODS, RewardModel
+from tctl.rewards import METHODS, TCTL, RewardModel
 from tctl.rewards.tally import survey_scores
 from tctl.studies import engine
 from tctl.studies.agreement import NOTHING, Estimate, across_groups, within_groups
@@ -25,6 +25,8 @@ LENGTH = "length alone"
 NEXT_TO_NOTHING = 0.1
 # Likewise for a lead over length, which would not even show in the verdict's figures.
 _LEAST_LEAD = 0.01
+# A log whose interval still allows this correlation has not shown that a method fails.
+_STRONG = 0.5
 
 
 @dataclass(frozen=True)
@@ -101,35 +103,12 @@ class Comparison(Result):
                 "Score more dialogues, or if the log's group column is not the caller or task, ignore it "
                 "with group=None (--group '').",
             )
-        lines = [self._judge("dialogues", [(r.name, r.overall) for r in self], self.length.overall)]
-        if self.length.within_groups is not None:
+        overall = [(r.name, r.overall) for r in self]
+        lines = [_judge("dialogues", "scored dialogues", overall, self.length.overall)]
+        if (length := self.length.within_groups) is not None:
             within = [(r.name, r.within_groups) for r in self if r.within_groups]
-            lines.append(self._judge("the dialogues within a group", within, self.length.within_groups))
+            lines.append(_judge("the dialogues within a group", "groups whose scores differ", within, length))
         return tuple(lines)
-
-    def _judge(self, what: str, rankings: list[tuple[str, Ranking]], length: Ranking) -> str:
-        name, best = rankings[0]
-        figures = f"(Spearman {best.spearman:.2f} against {length.spearman:.2f})"
-        if best.beats_chance and best.spearman < NEXT_TO_NOTHING:
-            return (
-                f"{name} ranks {what} barely better than chance (Spearman {best.spearman:.2f}): it has "
-                "learnt next to nothing from these state columns."
-            )
-        if best.beats_length:
-            return f"{name} ranks {what} better than their length alone does {figures}."
-        if length.beats_chance and best.lead_interval[1] < 0 and best.lead <= -_LEAST_LEAD:
-            return f"{name} ranks {what} worse than their length alone does {figures}."
-        rival = "their length alone does" if best.beats_chance else "chance"
-        figures = figures if best.beats_chance else f"(Spearman {best.spearman:.2f})"
-        others = [
-            other
-            for other, ranking in rankings
-            if (ranking.beats_length if best.beats_chance else ranking.beats_chance)
-        ]
-        if len(rankings) > 1 and not others:
-            return f"No method ranks {what} clearly better than {rival}, {name} included {figures}."
-        exception = f" {others[0]} does." if others else ""
-        return f"{name} does not rank {what} clearly better than {rival} {figures}.{exception}"
 
     def table(self) -> Table:
         """A row per method and one for length alone, with the ends of the 95% intervals."""
@@ -171,6 +150,34 @@ class Comparison(Result):
         return self.verdict
 
 
+def _judge(what: str, evidence: str, rankings: list[tuple[str, Ranking]], length: Ranking) -> str:
+    name, best = rankings[0]
+    subject, figure = f"The {name} method", f"Spearman {best.spearman:.2f}"
+    against = f"{figure} against {length.spearman:.2f}"
+    if best.beats_chance and best.spearman < NEXT_TO_NOTHING:
+        return (
+            f"{subject} ranks {what} barely better than chance ({figure}): it has learnt next to nothing "
+            "from these state columns."
+        )
+    if best.beats_length:
+        return f"{subject} ranks {what} better than their length alone does ({against})."
+    if length.beats_chance and best.lead_interval[1] < 0 and best.lead <= -_LEAST_LEAD:
+        return f"{subject} ranks {what} worse than their length alone does ({against})."
+    low, high = best.interval
+    promising = math.isnan(low) or high >= _STRONG or (low > 0 and best.spearman >= NEXT_TO_NOTHING)
+    if promising and not best.beats_chance:
+        return (
+            f"There are too few {evidence} to tell whether the {name} method ranks {what} better than "
+            f"chance ({figure})."
+        )
+    rival, figure = ("their length alone does", against) if best.beats_chance else ("chance", figure)
+    others = [other for other, r in rankings if (r.beats_length if best.beats_chance else r.beats_chance)]
+    if len(rankings) > 1 and not others:
+        return f"No method ranks {what} clearly better than {rival}. {subject} has {figure}."
+    exception = f" The {others[0]} method does." if others else ""
+    return f"{subject} does not rank {what} clearly better than {rival} ({figure}).{exception}"
+
+
 def compare(
     corpus: Corpus,
     *,
@@ -189,6 +196,9 @@ def compare(
     copies = [model.clone().set_params(n_threads=1) for model in named.values()]
     fold, score, scored = group_folds(corpus, n_folds, seed), _levels(corpus.score), ~np.isnan(corpus.score)
     usable = [f for f in np.unique(fold) if _can_rank(score, scored & (fold == f), scored & (fold != f))]
+    if not usable:  # Only a fit checks a model's arguments.
+        for model in copies:
+            model.clone().fit(corpus, warn=False)
     work = partial(_predict_fold, corpus, copies, fold, usable)
     by_fold = engine.run_items(
         work, len(usable), title="Cross-validating", executor=executor, n_threads=n_threads
@@ -211,7 +221,8 @@ def compare(
         )
         for i, (name, model) in enumerate([*named.items(), (LENGTH, None)])
     )
-    methods.sort(key=lambda result: -round(np.nan_to_num(result.overall.spearman), 9))
+    # TCTL ties with reward shaping when its correction does nothing, and then the simpler one should win.
+    methods.sort(key=lambda r: (-round(np.nan_to_num(r.overall.spearman), 9), isinstance(r.model, TCTL)))
     return Comparison(tuple(methods), length, len(usable))
 
 
