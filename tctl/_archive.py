@@ -5,13 +5,12 @@ import math
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Mapping
-from pathlib import Path
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tctl._files import replacing
+from tctl._files import checked_path, replacing
 from tctl._limits import MAX_MANIFEST_BYTES, MAX_UNPACKED_BYTES
 from tctl._types import FilePath
 from tctl._version import __version__
@@ -52,9 +51,9 @@ def read(path: FilePath, restore: Callable[[Tree], T]) -> T:
     """`restore` of the saved model. It may fail in any ordinary way on a tree that is not a model's."""
     import msgspec  # Unlike json, it refuses infinite numbers and text that cannot be encoded.
 
-    if not Path(path).expanduser().is_file():
+    if not checked_path(path).is_file():
         raise InputError(f"{path}: there is no such model file. Check the path, or make one with `tctl fit`.")
-    with open(Path(path).expanduser(), "rb") as file:
+    with open(checked_path(path), "rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 sizes = (part.file_size for part in archive.infolist())

@@ -3,7 +3,7 @@
 import html
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -27,6 +27,24 @@ def cell_text(value: Any, digits: int = 4) -> str:
             return "n/a"
         return f"{round(value, digits) + 0.0:.{digits}f}" if abs(value) < 1e9 else f"{value:g}"
     return "" if value is None else printable(str(value))
+
+
+def column_text(values: Sequence[Any], digits: int = 4) -> list[str]:
+    """A column's cells. Numbers take exponents if `digits` would leave even the largest with one figure."""
+    sizes = [abs(value) for value in values if isinstance(value, float) and math.isfinite(value)]
+    tiny = 0 < max(sizes, default=0) < 10 ** (1 - digits)
+    return [
+        f"{value + 0.0:.2e}"
+        if tiny and isinstance(value, float) and math.isfinite(value)
+        else cell_text(value, digits)
+        for value in values
+    ]
+
+
+def digits_for(values: Iterable[float]) -> int:
+    """The decimals that show the largest of some values to three figures, whatever the scores' unit."""
+    largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
+    return min(max(2 - math.floor(math.log10(largest)), 0), 12) if largest else 2
 
 
 def plural(count: int, noun: str) -> str:
@@ -68,9 +86,9 @@ class Result:
         table, remarks = self._for_people(), list(map(printable, self._remarks()))
         if remarks and not len(table):
             return [], remarks
-        rows = [table.columns, *(row.values() for row in table[:_ROWS_SHOWN])]
-        more = [f"and {len(table) - _ROWS_SHOWN:,} more rows"] if len(table) > _ROWS_SHOWN else []
-        return [[cell_text(value) for value in row] for row in rows], more + remarks
+        rest = len(table) - _ROWS_SHOWN
+        more = [f"and {plural(rest, 'more row')}"] if rest > 0 else []
+        return [list(map(printable, table.columns)), *table[:_ROWS_SHOWN]._text_rows()], more + remarks
 
     def __repr__(self) -> str:
         rows, remarks = self._shown()
@@ -137,7 +155,14 @@ class Table(Result):
     def to_arrow(self) -> Any:
         import pyarrow
 
-        return pyarrow.table(self._columns)
+        arrow = pyarrow.table(self._columns)
+        # Numbers come in arrays, so a column that shows no type is one of labels.
+        typed = [f.with_type(pyarrow.string()) if pyarrow.types.is_null(f.type) else f for f in arrow.schema]
+        return arrow if typed == list(arrow.schema) else arrow.cast(pyarrow.schema(typed))
+
+    def _text_rows(self, digits: int = 4) -> list[list[str]]:
+        columns = (column_text(column, digits) for column in self.to_dict().values())
+        return list(map(list, zip(*columns, strict=True)))
 
     def table(self) -> "Table":
         return self

@@ -77,6 +77,21 @@ def test_a_missing_or_foreign_file(tmp_path):
         tctl.load(SIX_DIALOGUES)
 
 
+@pytest.mark.parametrize("path", [None, 3, b"m.tctl", "", "a\0b"])
+def test_a_path_that_is_none_is_refused(path):
+    for call in (tctl.load, tctl.load(VERSION_1).save):
+        with pytest.raises(tctl.InputError, match="path must be"):
+            call(path)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs /dev/fd")
+def test_a_model_saved_to_an_appending_descriptor_is_whole(tmp_path):
+    model = tctl.load(VERSION_1)
+    with open(tmp_path / "m.tctl", "ab") as file:
+        model.save(f"/dev/fd/{file.fileno()}")
+    assert_array_equal(tctl.load(tmp_path / "m.tctl").predict(SIX), model.predict(SIX))
+
+
 def test_damaged_bytes_are_refused_or_harmless(tmp_path):
     whole, expected, rng = VERSION_1.read_bytes(), tctl.load(VERSION_1).predict(SIX), np.random.default_rng(0)
     refusals = 0

@@ -67,7 +67,7 @@ def folder(browser, tmp_path_factory):
         "features": [str(log), "--state", COLUMN, "--candidates", CANDIDATE, "--select", "--convergence"],
         "demo": [],
         "advise": [str(log), "--state", f"{COLUMN},{CANDIDATE}"],
-        "evaluate": [str(folder / "model"), str(log)],
+        "evaluate": [str(folder / "model"), str(log), "--greedy"],
     }
     for name, arguments in commands.items():
         assert main([name, *arguments, "--report", str(folder / f"{name}.html")]) == 0
@@ -122,7 +122,8 @@ def test_hostile_labels_stay_text(load, name):
     assert tab.title().endswith("report: <i>calls&amp;.csv")
     assert tab.locator("script, b, i, [onload], [onerror], img:not(picture > img), bdi *").count() == 0
     labels = set(tab.locator("bdi").all_inner_texts())
-    assert labels >= {COLUMN, CANDIDATE, "</style>", "<!--", *(SHOWN if name == "fit" else SHOWN[:2])}
+    moods = {mood if name == "fit" else f"{COLUMN}={mood}" for mood in ("</style>", "<!--")}
+    assert labels >= {COLUMN, CANDIDATE, *moods, *(SHOWN if name == "fit" else SHOWN[:2])}
     assert (SCRIPT if name == "fit" else CANDIDATE) in tab.locator("summary").last.inner_text()
 
 
@@ -161,8 +162,9 @@ def test_a_dark_phone_needs_no_sideways_scrolling_and_prints_light(load, name):
     assert tab.locator(".table").first.evaluate("table => table.scrollWidth <= table.clientWidth")
 
 
-def test_a_better_method_is_drawn_further_right(load):
-    cells = load("demo").locator("table").first.locator(".bar").all()
+def test_a_larger_gain_is_drawn_further_right(load):
+    cells = load("advise").locator("table").first.locator(".bar").all()
+    assert len(cells) > 2
     values = [float(cell.inner_text().split()[0]) for cell in cells]
     places = [cell.locator("circle").bounding_box()["x"] for cell in cells]
     assert np.corrcoef(values, places)[0, 1] > 0.9999

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import shlex
 import subprocess
 import sys
@@ -31,7 +32,7 @@ def table(text):
 def test_demo(run):
     text = run("demo").out
     assert "1. In food=empty, area=filled, price=filled: " in text
-    assert all(part in text for part in ("held-out", "confirmed", "true score"))
+    assert all(part in text for part in ("held-out", "confirmed", "true score", "Gains do not add up"))
     scores = {row["policy"]: row["true score"] for row in json.loads(run("demo --json").out)["true_scores"]}
     assert (
         scores["reward shaping"]
@@ -160,6 +161,11 @@ def test_simulate_writes_a_log_that_reads_back(run, calls, name):
         (f"fit calls.csv {STATE} --seed -1 -o reward.tctl", "seed"),
         (f"fit calls.csv {STATE} -o ./calls.csv", "also an input"),
         (f"fit calls.csv {STATE} -o nowhere/reward.tctl", "folder does not exist"),
+        (f"fit calls.csv {STATE} -o other.csv", "does not open as a tctl model"),
+        ("fit calls.csv --features other.csv:f -o other.csv", "also an input"),
+        ("score reward.tctl calls.csv --features other.csv:f -o other.csv", "also an input"),
+        ("fit other.csv --state slot --gamma 7", "gamma must be"),
+        (f"advise calls.csv {STATE} --final food", "unrecognized arguments: --final"),
         ("score calls.csv reward.tctl", "not a tctl model"),
         ("score reward.tctl absent.csv -o calls.csv", "no such file"),
         ("score reward.tctl calls.csv -o reward.tctl", "also an input"),
@@ -170,11 +176,101 @@ def test_simulate_writes_a_log_that_reads_back(run, calls, name):
     ],
 )
 def test_a_mistake_gives_one_line_and_changes_no_file(run, calls, command, message):
+    Path("other.csv").write_bytes(SIX_DIALOGUES.read_bytes())
     before = {path: path.read_bytes() for path in Path().iterdir()}
     result = run(command, status=2)
     assert (result.out, result.err.count("\n")) == ("", 1)
     assert message in result.err
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_fit_replaces_a_model_or_an_empty_file(run, calls):
+    Path("empty").touch()
+    for name in ("reward.tctl", "empty"):
+        run(f"fit calls.csv {STATE} --method paradise -o {name}")
+        assert tctl.load(name).name == "paradise"
+
+
+def test_a_repeated_list_option_extends(run, calls):
+    run("fit calls.csv --state food --state area,price --final food --final area --method tctl -o m.tctl")
+    model = tctl.load("m.tctl")
+    assert (model.read_options["state"], model.states.final) == (["food", "area", "price"], ("food", "area"))
+    ranked = json.loads(
+        run("features calls.csv --state food --candidates area --candidates price --json").out
+    )
+    assert {result["feature"] for result in ranked["features"]} == {"area", "price"}
+    assert "noise_2" in run("simulate tutor --noise-features 2 --noise-features 3").out
+
+
+@pytest.fixture
+def chats(run):
+    messages = [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "hello"}]
+    runs = [{"task": i // 2, "trial": i % 2, "score": i, "messages": messages} for i in range(4)]
+    Path("chats.json").write_text(json.dumps(runs))
+
+
+def test_repeated_id_fields_extend(run, chats):
+    run("fit chats.json --dialogue task --dialogue trial -o m.tctl")
+    assert tctl.load("m.tctl").read_options["dialogue"] == ["task", "trial"]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("\ndef f(messages:", "SyntaxError: '(' was never closed (st.py, line 2)"),
+        ("import absent", "st.py, line 1: ModuleNotFoundError"),
+        ("def f(messages):\n    return {}['mood']", "st.py, line 2: KeyError: 'mood'"),
+    ],
+)
+def test_a_fault_in_the_features_file_gets_its_line(run, chats, source, message):
+    Path("st.py").write_text(source)
+    assert message in run("fit chats.json --features st.py:f", status=2).err
+
+
+def test_anchoring_says_when_the_sum_is_discounted(run, calls):
+    result = run("score reward.tctl calls.csv --anchor")
+    assert "discount of 0.99 a turn" in result.err
+    rewards = [float(row["reward"]) for row in table(result.out)][: calls.lengths[0]]
+    assert sum(reward * 0.99**turn for turn, reward in enumerate(rewards)) == pytest.approx(calls.score[0])
+    run(f"fit calls.csv {STATE} --method additive -o reward.tctl")
+    assert run("score reward.tctl calls.csv --anchor").err == ""
+
+
+def test_an_unreliable_evaluation_says_where_its_figures_come_from(run, calls):
+    text = run("evaluate reward.tctl calls.csv --greedy").out
+    assert "come from a model counted from this log. The log cannot confirm them" in text
+
+
+def test_features_prints_no_wide_table(run, calls):
+    text = run("features calls.csv --state food --candidates area,price,turn").out
+    assert "expected cumulative reward (ECR)" in text
+    assert 0 < max(len(line) for line in text.splitlines() if " food=" in line) < 100
+
+
+def shell(arguments, **environment):
+    environment = os.environ | {"PYTHONPATH": str(Path(tctl.__file__).parents[1])} | environment
+    command = f"{shlex.quote(sys.executable)} -m tctl {arguments}"
+    return subprocess.run(command, shell=True, capture_output=True, env=environment)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a POSIX shell")
+class TestStreams:
+    @pytest.mark.parametrize("redirection", ["/dev/stdout >>", "/dev/fd/3 3>>"])
+    def test_appending_keeps_what_was_there(self, run, redirection):
+        Path("log.txt").write_text("earlier\n")
+        assert shell(f"simulate -n 2 -o {redirection} log.txt").returncode == 0
+        assert Path("log.txt").read_text() == "earlier\n" + run("simulate -n 2").out
+
+    def test_a_label_that_stdout_cannot_encode_is_escaped(self, run):
+        rows = "".join(f"{i},日本,x,{i % 2}\n" for i in range(40))
+        Path("log.csv").write_text(f"dialogue,s,action,score\n{rows}", encoding="utf-8")
+        result = shell("advise log.csv --state s", PYTHONIOENCODING="cp1252")
+        assert (result.returncode, b"s=\\u65e5\\u672c" in result.stdout) == (0, True)
+
+    def test_closed_streams(self, run, calls):
+        result = shell("simulate >&-")
+        assert (result.returncode, result.stderr[:23]) == (2, b"tctl: stdout is closed.")
+        assert shell("score reward.tctl calls.csv --anchor 2>&-").stdout.startswith(b"dialogue,")
 
 
 def test_a_reader_that_stops_early_is_no_error():

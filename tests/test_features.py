@@ -163,7 +163,7 @@ def test_a_numeric_column_is_pointed_to_bins(run):
     tctl.log_table(corpus).to_pandas().to_csv("log.csv", index=False)
     assert "--bins level=3" in run("features log.csv --state s --candidates level").err
     printed = run("features log.csv --state s --candidates level --bins level=2")
-    assert (printed.err, printed.out.splitlines()[-1]) == ("", "Helps on held-out dialogues: level.")
+    assert (printed.err, printed.out.splitlines()[-2]) == ("", "Helps on held-out dialogues: level.")
 
 
 def test_too_few_groups():

@@ -14,6 +14,7 @@ import pytest
 
 import tctl
 from tctl.report.cells import bars
+from tctl.report.feature_words import large_enough
 from tctl.report.plots import Plot
 from tests.logs import corpus_of, dialogue
 
@@ -140,11 +141,67 @@ def test_the_features_page_pairs_each_in_sample_value_with_a_held_out_one(run, c
         assert [value(row[column]) for row in values] == pytest.approx([e[name] for e in expected], abs=0.006)
 
 
-def test_the_demo_page_has_the_true_scores(run):
+def test_the_demo_page_has_the_commands_figures(run):
     result = json.loads(run("demo --json --report r.html").out)
     (rows,) = with_column(written(), "True score")
     expected = [row["true score"] for row in result["true_scores"]]
     assert [value(row["True score"]) for row in rows] == pytest.approx(expected, abs=0.006)
+    assert [[value(cell) for cell in [*row.values()][1:]] for row in next(tables_of(written()))] == [
+        [round(figure, 3) for figure in [*row.values()][1:]] for row in result["spearman"]
+    ]
+    assert len(with_column(written(), "Ranked by")) == 1
+
+
+def verdict_of(markup):
+    return text_of(markup[markup.index("<h1>") : markup.index("<dl>")])
+
+
+def test_the_fit_page_explains_only_the_methods_tried(calls):
+    page = tctl.fit_report(calls, comparison=tctl.compare(calls, models=[tctl.TCTL()])).html()
+    assert ("task completion transfer learning" in page, "classic baseline" in page) == (True, False)
+
+
+def test_the_features_page_gives_the_gain_and_names_the_columns(run):
+    run("simulate tutor --students 400 --real certainty -o lessons.csv")
+    command = "features lessons.csv --state correctness --select --report r.html --json --candidates"
+    (best,) = json.loads(run(f"{command} certainty").out)["features"]
+    figures = re.search(
+        r"gain from certainty is (\S+) \(95% interval (\S+) to (\S+)\)", verdict_of(written())
+    )
+    assert list(map(float, figures.groups())) == pytest.approx(
+        [best["gain"], *best["gain_interval"]], abs=0.06
+    )
+    row = with_column(written(), "In state")[0][0]
+    assert (row["In state"].split("=")[0], row["With"].split("=")[0]) == ("correctness", "certainty")
+    assert "Features were added" in written()
+    run(f"{command} frustration")
+    assert "No feature was added" in written()
+
+
+@pytest.mark.parametrize(
+    ("effect", "answer"), [(5, "is large enough"), (0, "is not shown to be large enough")]
+)
+def test_convergence_answers_whether_the_log_is_large_enough(effect, answer):
+    rng = np.random.default_rng(0)
+    log = [dialogue(f"{i % 10} {i % 3} end", score=effect * (i % 3) + rng.normal()) for i in range(600)]
+    words = large_enough(tctl.convergence(corpus_of(log), min_count=1))
+    assert answer in words
+    assert "300 of the 600 groups" in words
+
+
+def test_the_advice_verdict_names_the_state(run):
+    run("simulate -n 3000 -o calls.csv")
+    result = json.loads(run("advise calls.csv --state food,area,price --report r.html --json").out)
+    state = " ".join(f"{name}={label}" for name, label in result["changes"][0]["state"].items())
+    assert f"In the state {state}, take {result['changes'][0]['proposed']} " in verdict_of(written())
+
+
+def test_the_evaluation_page_of_a_policy_that_changes_nothing(run, calls):
+    tctl.Paradise().fit(calls.take(range(20)), warn=False).save("small.tctl")
+    run("simulate -n 300 --seed 1 -o later.csv")
+    run("evaluate small.tctl later.csv --report r.html")
+    page = text_of(written())
+    assert (page.count("changes nothing"), "small.tctl" in page, "changes most" in page) == (1, True, False)
 
 
 def test_bars_share_one_scale():
@@ -165,8 +222,8 @@ def test_labels_stay_text_in_plots():
 @pytest.mark.parametrize(
     ("report", "missing", "message"),
     [
-        ("r.html", "jinja2", "tctl[report]"),
-        ("r.html", "matplotlib.figure", "tctl[report]"),
+        ("r.html", "jinja2", "pip install matplotlib Jinja2"),
+        ("r.html", "matplotlib.figure", "pip install matplotlib Jinja2"),
         ("nowhere/r.html", None, "Cannot write"),
         ("calls.csv", None, "must name an .html file"),
         ("link.html", None, "Cannot write"),
@@ -190,14 +247,12 @@ def test_a_failure_leaves_the_old_model_and_report_whole(run, calls, monkeypatch
     def fail(*_):
         raise OSError(28, "No space left on device")
 
-    for name in ("m.tctl", "r.html"):
-        Path(name).write_text("old")
+    tctl.Paradise().fit(calls, warn=False).save("m.tctl")
+    Path("r.html").write_text("old")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
     monkeypatch.setattr(failing, fail)
     assert "No space" in run(f"{FIT} -o m.tctl --report r.html", status=2).err
-    assert {p.name: p.read_text() for p in Path().iterdir() if p.suffix != ".csv"} == {
-        "m.tctl": "old",
-        "r.html": "old",
-    }
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
 
 
 def test_the_extra_is_not_imported_without_a_report():

@@ -27,7 +27,7 @@ def test_draws_the_figures_and_prints_the_manuals_numbers(run, tmp_path):
 
 def test_json_at_full_size_without_matplotlib(run, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.figure", None)
-    assert "pip install 'tctl[report]'" in run("reproduce", status=2).err
+    assert "pip install matplotlib" in run("reproduce", status=2).err
     result = json.loads(run("reproduce --no-figures --json --seed 1").out)
     assert result["figures"] == list(tmp_path.iterdir()) == []
     curve = result["restaurant"]["curves"][0]["curve"]

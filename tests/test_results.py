@@ -1,6 +1,7 @@
 """Every result prints, shows in a notebook and converts to a frame, in the same way."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pyarrow
@@ -55,4 +56,23 @@ def test_an_empty_result_shows_only_its_words():
     advice = tctl.advise(CALLS.take(range(20)))
     assert repr(advice).startswith("The log supports no change")
     assert "<table" not in advice._repr_html_()
-    assert "gain" in advice.to_pandas().columns
+    assert advice.to_arrow().schema == RESULTS["advise"]().to_arrow().schema
+
+
+def test_an_empty_policy_has_the_types_of_a_full_one():
+    empty = tctl.TCTL().fit(CALLS.take(range(20))).policy.to_arrow()
+    assert (len(empty), empty.schema) == (0, RESULTS["policy"]().to_arrow().schema)
+
+
+def test_a_column_of_tiny_numbers_keeps_its_figures():
+    table = tctl.Table({"tiny": [1.234e-6, -2e-7, np.nan], "mixed": [1e-6, 0.5, 0.0], "zero": [0.0] * 3})
+    assert [line.split() for line in repr(table).splitlines()[1:]] == [
+        ["1.23e-06", "0.0000", "0.0000"],
+        ["-2.00e-07", "0.5000", "0.0000"],
+        ["n/a", "0.0000", "0.0000"],
+    ]
+
+
+def test_a_gain_and_its_interval_have_one_precision():
+    result = replace(RESULTS["evaluate"](), reasons=(), gain=0.5, gain_interval=(0.37, 0.633))
+    assert "+0.500 a dialogue (95% interval +0.370 to +0.633)" in result.verdict

@@ -1,6 +1,7 @@
 """The `tctl` command. Each subcommand is a module with `add_arguments` and `run`."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -46,6 +47,12 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if sys.stderr is None:  # `print` would send the notes to stdout, among the results.
+        sys.stderr = io.StringIO()
+    if sys.stdout is None:
+        return _fail("stdout is closed. To discard the results, redirect it to /dev/null.")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         args = _parser().parse_args(argv)
         args.run(args)

@@ -3,12 +3,10 @@
 from argparse import ArgumentParser, Namespace
 
 from tctl._progress import progress
-from tctl._table import Table
+from tctl._table import Table, digits_for, plural
 from tctl.cli import options, output, reporting
-from tctl.errors import InputError
-from tctl.report.cells import digits_for
 from tctl.studies.advice import advise
-from tctl.studies.advice_results import Advice, place
+from tctl.studies.advice_results import NOT_ADDITIVE, Advice, place
 
 _CHANGES_SHOWN = 10
 
@@ -38,14 +36,12 @@ def randomised(args: Namespace) -> bool | None:
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_choices(parser)
-    options.add_states(parser)
+    options.add_states(parser, final=False)
     options.add_log(parser)
 
 
 def run(args: Namespace) -> None:
-    reporting.check(args, args.log)
-    if args.final is not None:
-        raise InputError("--final does not apply here, where an ending is worth its score. Leave it out.")
+    reporting.check(args)
     states = options.states_from(args)
     with progress("Reading"):
         corpus = options.read_log(args, state=args.state)
@@ -68,8 +64,8 @@ def run(args: Namespace) -> None:
         output.print_json(advice.to_dict())
         return
     output.say(
-        f"{advice.n_dialogues:,} scored dialogues in {advice.n_groups:,} groups, with a mean score of "
-        f"{advice.logged_value:.4g}."
+        f"{advice.n_dialogues:,} scored dialogues in {plural(advice.n_groups, 'group')}, with a mean score "
+        f"of {advice.logged_value:.4g}."
     )
     show(advice)
 
@@ -93,7 +89,10 @@ def show(advice: Advice, most: int = _CHANGES_SHOWN) -> None:
             output.say(f"   {role}: logged {count:,} times, as in dialogues {', '.join(examples)}")
     if len(advice) > most:
         output.say()
-        output.say(f"And {len(advice) - most:,} smaller ones, which --json lists.")
+        output.say(f"And {plural(len(advice) - most, 'smaller change')}, which --json lists.")
+    if len(advice) > 1:
+        output.say()
+        output.say(NOT_ADDITIVE)
     if not advice and advice.trials:
         trials = {
             "state": [place(trial.state) for trial in advice.trials],

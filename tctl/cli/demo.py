@@ -11,13 +11,25 @@ from tctl.rewards import TCTL, AdditiveReward
 from tctl.simulate import best_policy, restaurant, true_score
 from tctl.states import States
 from tctl.studies.advice import advise
-from tctl.studies.compare import compare, length_predictions
+from tctl.studies.compare import length_predictions
 from tctl.studies.ranks import spearman
 
 _N_TRAIN, _N_TEST = 1300, 1000
 _STATES_SHOWN = 10
 _N_FAULTY, _EXPLORED = 3000, 0.2
 _FAULT = {("empty", "filled", "filled"): "close"}
+_SETTING = (
+    f"A bot took {_N_TRAIN:,} simulated calls, acting at random. It had three slots to fill: food, area and "
+    "price.",
+    "Each call has a score, and a completion flag that says whether every slot was heard right.",
+)
+_KEY = (
+    "Hidden: a call's final state does not say which slots were filled, so reward shaping sees only its "
+    "length.",
+    "TCTL (task completion transfer learning) corrects reward shaping by what the training calls' flags "
+    "showed.",
+    "Completion-aware reads each call's own flag, which a live agent cannot.",
+)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -29,6 +41,7 @@ def run(args: Namespace) -> None:
     reporting.check(args)
     calls = restaurant(_N_TRAIN + _N_TEST, seed=args.seed, n_threads=args.threads)
     train, test = calls.take(np.arange(_N_TRAIN)), calls.take(np.arange(_N_TRAIN, len(calls)))
+    shown = TCTL().fit(train, warn=False)
     hidden = TCTL(states=States(final=[])).fit(train, warn=False)
 
     def correlations(model: TCTL) -> list[float]:
@@ -50,7 +63,7 @@ def run(args: Namespace) -> None:
                 "additive",
                 "completion-aware (offline only)",
             ],
-            "final slots shown": correlations(TCTL().fit(train, warn=False)),
+            "final slots shown": correlations(shown),
             "final slots hidden": correlations(hidden),
         }
     )
@@ -77,19 +90,21 @@ def run(args: Namespace) -> None:
     if args.report is not None:
         from tctl.report.demo import demo_report
 
-        comparison = compare(train, seed=args.seed, n_threads=args.threads)
+        tables = rankings, truth, policy[:_STATES_SHOWN]
         reporting.write(
             args,
-            lambda: demo_report(train, comparison, rankings, truth, policy[:_STATES_SHOWN], story, advice),
+            lambda: demo_report(train, test, shown, *tables, advice, setting=_SETTING, key=_KEY, story=story),
         )
     if args.json:
         output.print_json(
             {"spearman": rankings, "policy": policy, "true_scores": truth, "advice": advice.to_dict()}
         )
         return
-    output.say(f"A bot asked {_N_TRAIN:,} simulated callers for food, area and price, acting at random.")
-    output.say("Each call has a score, and a flag that says whether every slot was heard right.")
+    for line in _SETTING:
+        output.say(line)
     output.show(f"Spearman correlation with the scores of {_N_TEST:,} held-out calls:", rankings)
+    for line in _KEY:
+        output.say(line)
     output.show(
         f"TCTL's policy when the final state hides the slots, in the {_STATES_SHOWN} commonest states:",
         policy[:_STATES_SHOWN],

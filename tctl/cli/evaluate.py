@@ -1,12 +1,12 @@
 """Estimate what a model's policy would score, from a log that it was not fitted on."""
 
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 
 from tctl._progress import progress
-from tctl._table import Table
+from tctl._table import Table, digits_for, plural
 from tctl.cli import advise, options, output, reporting
 from tctl.errors import InputError
-from tctl.report.cells import digits_for
 from tctl.rewards import load
 from tctl.studies.evaluation import evaluate
 from tctl.studies.evaluation_results import Evaluation
@@ -23,7 +23,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    reporting.check(args, args.model, args.log)
+    reporting.check(args)
     if args.greedy and args.fixed:
         raise InputError("The greedy policy keeps no action fixed. Leave out --greedy or --fixed.")
     model = load(args.model)
@@ -48,7 +48,10 @@ def run(args: Namespace) -> None:
     if args.report is not None:
         from tctl.report.evaluation import evaluation_report
 
-        reporting.write(args, lambda: evaluation_report(result, policy=kind, name=reporting.name(args)))
+        model_name = Path(args.model).name
+        reporting.write(
+            args, lambda: evaluation_report(result, policy=kind, model=model_name, name=reporting.name(args))
+        )
     if args.json:
         output.print_json({"policy": kind} | result.to_dict())
     else:
@@ -57,8 +60,8 @@ def run(args: Namespace) -> None:
 
 def _show(result: Evaluation, kind: str) -> None:
     output.say(
-        f"The model's {kind} policy, on {result.n_dialogues:,} scored dialogues in {result.n_groups:,} "
-        f"groups, with {result.propensities} propensities."
+        f"The model's {kind} policy, on {result.n_dialogues:,} scored dialogues in "
+        f"{plural(result.n_groups, 'group')}, with {result.propensities} propensities."
     )
     output.say(
         f"It changes {result.changed:.1%} of decisions. Coverage {result.coverage:.1%}, effective sample "
@@ -70,6 +73,7 @@ def _show(result: Evaluation, kind: str) -> None:
         mix = result.actions[:_ACTIONS_SHOWN].to_dict()
         shares = {name: [f"{share:6.1%}" for share in mix[name]] for name in ("logged", "policy")}
         output.show("The actions whose share of decisions changes most:", Table(mix | shares))
+        output.say(result.behaviour_source)
     output.say()
     if not result.reliable:
         output.say(f"{result.headline}.")

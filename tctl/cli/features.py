@@ -4,20 +4,23 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import dataclass
 from typing import Any
 
+from tctl._labels import action_text
 from tctl._progress import progress
-from tctl._table import Table, cell_text, plural
+from tctl._table import Table, cell_text, digits_for, plural
 from tctl.cli import options, output, reporting
-from tctl.errors import InputError
 from tctl.io.columns import MissingColumnError
+from tctl.report import feature_words
+from tctl.report.cells import shortened
+from tctl.studies.advice_results import place
 from tctl.studies.convergence import Convergence, convergence
 from tctl.studies.estimation import MIN_COUNT
 from tctl.studies.feature_results import GAIN_OR_ECR, FeatureRanking, FeatureSelection
 from tctl.studies.features import rank_features, select_features
 from tctl.studies.outcomes import OUTCOMES
 
-_STATES_SHOWN = 20
+_POLICIES_SHOWN, _CHANGES_SHOWN = 6, 5
 _CUTS_SHOWN = 20
-_CELL_WIDTH = 120
+_LABEL_WIDTH = 36
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--candidates",
         type=options.names,
+        action="extend",
         required=True,
         metavar="B,C",
         help="the columns that might be added",
@@ -55,23 +59,22 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--convergence", action="store_true", help="refit as groups are added, in 20 orders")
     options.add_study(parser)
     reporting.add_option(parser)
-    options.add_states(parser)
+    options.add_states(parser, final=False)
     options.add_log(parser)
     parser.set_defaults(min_count=MIN_COUNT)
 
 
 def run(args: Namespace) -> None:
-    reporting.check(args, args.log)
+    reporting.check(args)
     findings = study(args)
     output.tell_notes(findings.notes)
     if args.report is not None:
         from tctl.report.features import features_report
 
         parts = findings.ranking, findings.selection, findings.convergence
-        words = _verdict(findings)
         reporting.write(
             args,
-            lambda: features_report(*parts, verdict=words, notes=findings.notes, name=reporting.name(args)),
+            lambda: features_report(*parts, notes=findings.notes, name=reporting.name(args)),
         )
     if args.json:
         output.print_json(findings.to_dict())
@@ -80,10 +83,6 @@ def run(args: Namespace) -> None:
 
 
 def study(args: Namespace) -> Findings:
-    if args.final is not None:
-        raise InputError(
-            "--final does not apply here, where a final state holds only its outcome. Leave it out."
-        )
     shared: dict[str, Any] = {
         "states": options.states_from(args),
         "outcome": args.outcome,
@@ -119,41 +118,63 @@ def show(findings: Findings) -> None:
         f"{ranking.n_dialogues:,} dialogues in {ranking.n_groups:,} groups. Outcome: {ranking.outcome}, with "
         f"gamma {ranking.gamma:g}."
     )
+    digits = max(3, digits_for([baseline.held_out_ecr, baseline.ecr]))
     output.say(
         f"The baseline ({', '.join(ranking.state) or 'no feature'}) has "
-        f"{plural(baseline.n_states, 'state')}. Its ECR is {cell_text(baseline.held_out_ecr, 3)} held out "
-        f"and {cell_text(baseline.ecr, 3)} in-sample."
+        f"{plural(baseline.n_states, 'state')}. Its expected cumulative reward (ECR) is "
+        f"{cell_text(baseline.held_out_ecr, digits)} held out and {cell_text(baseline.ecr, digits)} "
+        "in-sample."
     )
-    output.show(f"Features by gain, on {ranking.n_folds} held-out folds:", _summary(ranking.table()))
+    output.show(
+        f"Features by gain, on {ranking.n_folds} held-out folds:", _summary(ranking.table(), digits), digits
+    )
     output.say()
-    output.say(
-        "In-sample ECR, diffs and policy change rise with noise too: compare the random feature's row."
-    )
+    output.say(feature_words.MEASURES)
     output.say(GAIN_OR_ECR)
-    policies = ranking.policy_table()
-    cells = {
-        name: list(map(_shortened, column)) for name, column in policies[:_STATES_SHOWN].to_dict().items()
-    }
-    output.show("In-sample policies, as value: action (visits). A star marks a change:", Table(cells))
-    if len(policies) > _STATES_SHOWN:
-        output.say(f"and {len(policies) - _STATES_SHOWN:,} rarer states, which --json lists")
-    if findings.selection is not None:
+    if len(changes := _changes(ranking)):
         output.show(
-            "Forward selection, with each gain over the step before:", _summary(findings.selection.table())
+            "The best candidates' commonest changes of action, in-sample (--json lists all):", changes
         )
+    if (selection := findings.selection) is not None and selection.selected:
+        output.show(feature_words.selection_summary(selection), _summary(selection.table(), digits), digits)
     if findings.convergence is not None:
         cuts = findings.convergence.table()
         stride = -(-len(cuts) // _CUTS_SHOWN)
-        title = f"Convergence of the {'baseline' if findings.selection is None else 'selected state'}:"
+        title = f"Convergence of the {'selected state' if selection and selection.selected else 'baseline'}:"
         output.show(title, cuts[(len(cuts) - 1) % stride :: stride])
+        output.say(feature_words.large_enough(findings.convergence))
     output.say()
-    output.say(_verdict(findings))
+    for sentence in feature_words.verdict(ranking, selection):
+        output.say(sentence)
 
 
-def _summary(results: Table) -> Table:
+def _changes(ranking: FeatureRanking) -> Table:
+    rows = [
+        (result.feature, change)
+        for result in [result for result in ranking if result.diffs][:_POLICIES_SHOWN]
+        for change in feature_words.changes(result)[:_CHANGES_SHOWN]
+    ]
+    return Table(
+        {
+            "with": [shortened(f"{feature}={row.value}", _LABEL_WIDTH) for feature, row in rows],
+            "in state": [
+                shortened(place(dict(zip(ranking.state, row.state, strict=True))), 2 * _LABEL_WIDTH)
+                for _, row in rows
+            ],
+            "baseline": [shortened(action_text(row.baseline_action), _LABEL_WIDTH) for _, row in rows],
+            "becomes": [shortened(action_text(row.action), _LABEL_WIDTH) for _, row in rows],
+            "visits": [row.visits for _, row in rows],
+        }
+    )
+
+
+def _summary(results: Table, digits: int) -> Table:
     def intervals(stem: str) -> list[str]:
         ends = zip(results[f"{stem}_low"], results[f"{stem}_high"], strict=True)
-        return [f"{cell_text(low, 3)} to {cell_text(high, 3)}".replace("n/a to ", "") for low, high in ends]
+        return [
+            f"{cell_text(low, digits)} to {cell_text(high, digits)}".replace("n/a to ", "")
+            for low, high in ends
+        ]
 
     return Table(
         {
@@ -168,18 +189,3 @@ def _summary(results: Table) -> Table:
             "policy change": [f"{share:.1%}" for share in results["policy_change"]],
         }
     )
-
-
-def _shortened(cell: Any) -> Any:
-    return f"{cell[:_CELL_WIDTH]}..." if isinstance(cell, str) and len(cell) > _CELL_WIDTH else cell
-
-
-def _verdict(findings: Findings) -> str:
-    ranking = findings.ranking
-    if findings.selection is not None and findings.selection.selected:
-        return f"Selected: --state {','.join(findings.selection.state)}"
-    if helping := [result.feature for result in ranking if result.helps]:
-        return f"Helps on held-out dialogues: {', '.join(helping)}."
-    if not ranking.tested:
-        return "There are too few groups to tell whether any candidate helps."
-    return "No candidate is shown to help. A gain within its interval could still be real."

@@ -2,11 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
+from pathlib import Path
 
 import tctl
 from tctl._progress import progress
 from tctl.cli import options, output, reporting
-from tctl.rewards import METHODS, RewardModel
+from tctl.errors import InputError
+from tctl.rewards import METHODS, RewardModel, load
 from tctl.studies.compare import compare
 
 _PARAMETERS = ("gamma", "floor", "evaluation", "learner", "basis", "clip_outliers")
@@ -32,8 +34,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    options.check_output(args.output, args.log)
-    reporting.check(args, args.log, args.output)
+    options.check_output(args.output, args)
+    reporting.check(args)
+    _replace_only_a_model(args.output)
     candidates = _candidates(args)
     with progress("Reading"):
         corpus = options.read_log(args, state=args.state)
@@ -81,8 +84,23 @@ def run(args: Namespace) -> None:
     for sentence in comparison.verdict:
         output.say(sentence)
     output.say()
-    fitted = f"Fitted {model.name} on the whole log; its rewards have a discount of {model.discount:g}."
+    fitted = (
+        f"Fitted the {model.name} method on the whole log; its rewards have a discount of {model.discount:g}."
+    )
     output.say(f"{fitted} {'Give -o FILE to save it.' if args.output is None else f'Saved {args.output}'}")
+
+
+def _replace_only_a_model(name: str | None) -> None:
+    """A slip such as `-o february.csv` must not destroy a log."""
+    if name is None or not (path := Path(name).expanduser()).is_file() or not path.stat().st_size:
+        return
+    try:
+        load(path)
+    except InputError:
+        raise InputError(
+            f"{name} exists and does not open as a tctl model, so it is kept. Choose another output, or "
+            "delete it first."
+        ) from None
 
 
 def _candidates(args: Namespace) -> dict[str, RewardModel]:

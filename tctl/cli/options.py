@@ -2,7 +2,6 @@
 
 import errno
 import os
-import runpy
 import tempfile
 import warnings
 from argparse import ArgumentParser, Namespace
@@ -10,6 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from tctl._files import descriptor
+from tctl.cli import feature_file
 from tctl.cli.output import tell_notes
 from tctl.corpus import Corpus
 from tctl.errors import InputError, TctlWarning
@@ -30,6 +31,8 @@ COLUMNS = {
 }
 _CHAT_ONLY = ("messages", "features")
 _TABLE_ONLY = ("action", "turn", "reward", "propensity")
+# For transcripts, these may name several fields.
+_JOINED = ("dialogue", "group")
 _OTHER_OPTIONS = ("missing", "case", "encoding", *_CHAT_ONLY)
 # Told by identity from the empty list that --state '' gives.
 _NO_STATE: list[str] = []
@@ -67,12 +70,16 @@ def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
     )
     group = parser.add_argument_group("the log's columns", "Give '' to ignore an optional column.")
     for role in columns:
-        group.add_argument(
-            f"--{role}", metavar="COLUMN", type=names if role == "action" else str, help=COLUMNS[role]
-        )
+        how: dict[str, Any] = {"type": names, "action": "extend"} if role == "action" else {}
+        how |= {"action": "append"} if role in _JOINED else {}
+        group.add_argument(f"--{role}", metavar="COLUMN", help=COLUMNS[role], **how)
     if "score" in columns:
         group.add_argument(
-            "--missing", type=names, metavar="A,B", help="values that mean no score: --missing=-99"
+            "--missing",
+            type=names,
+            action="extend",
+            metavar="A,B",
+            help="values that mean no score: --missing=-99",
         )
     group.add_argument("--case", choices=["merge", "keep"], help="for labels that differ only in letter case")
     group.add_argument("--encoding", help="default: utf-8")
@@ -90,6 +97,7 @@ def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
 def read_log(args: Namespace, **defaults: Any) -> Corpus:
     """The log, a table or transcripts, read with the options given, or else with `defaults`."""
     given = {name: getattr(args, name, None) for name in (*COLUMNS, *_OTHER_OPTIONS)}
+    given |= {role: ",".join(fields) for role in _JOINED if (fields := given[role])}
     options: dict[str, Any] = {
         name: None if value == "" else value for name, value in given.items() if value is not None
     }
@@ -123,13 +131,13 @@ def _read_transcripts(log: str, defaults: dict[str, Any], options: dict[str, Any
     if unfit := [name for name in _TABLE_ONLY if options.get(name)]:
         hint = " To name the field with a conversation's outcome, use --score." * (unfit[0] == "reward")
         raise InputError(f"--{unfit[0]} names a column of a table, but these are transcripts.{hint}")
-    for role in ("dialogue", "group"):
+    for role in _JOINED:
         if options.get(role):
             options[role] = names(options[role])
     if function := options.pop("features", None):
         if defaults.get("features", function) is None:
             raise InputError("The model was fitted with the default features. Leave out --features.")
-        options["features"] = _function(function)
+        options["features"] = feature_file.function(function)
     arguments = {name: value for name, value in (defaults | options).items() if name not in _TABLE_ONLY}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TctlWarning)
@@ -138,33 +146,31 @@ def _read_transcripts(log: str, defaults: dict[str, Any], options: dict[str, Any
     return corpus
 
 
-def _function(where: str) -> Any:
-    file, _, name = where.rpartition(":")
-    path = Path(file).expanduser()
-    if not path.is_file():
-        raise InputError(
-            f"--features {where!r} must name a Python file and its function, as states.py:state."
-        )
-    if not callable(function := runpy.run_path(str(path)).get(name)):
-        raise InputError(f"{file} defines no function {name!r}. Correct the name in --features.")
-    return function
-
-
-def add_states(parser: ArgumentParser) -> None:
+def add_states(parser: ArgumentParser, *, final: bool = True) -> None:
     group = parser.add_argument_group("states")
     group.add_argument(
         "--state",
         type=names,
+        action="extend",
         default=_NO_STATE,
         metavar="A,B",
         help="the columns known before each action; for transcripts the default is every feature",
     )
-    group.add_argument("--final", type=names, metavar="A,B", help="those that final states keep; '' for none")
+    parser.set_defaults(final=None)
+    if final:
+        group.add_argument(
+            "--final",
+            type=names,
+            action="extend",
+            metavar="A,B",
+            help="those that final states keep; '' for none",
+        )
     group.add_argument(
         "--bins",
         action="append",
         metavar="COLUMN=N",
-        help="cut a numeric column into N equally full bins, or at edges: COLUMN=0.5,0.8 or COLUMN=10,",
+        help="cut a numeric column into N bins with nearly equal shares of the rows, or at edges: "
+        "COLUMN=0.5,0.8 or COLUMN=10,",
     )
     group.add_argument(
         "--merge", action="append", metavar="COLUMN:A,B=NEW", help="treat labels A and B as NEW"
@@ -192,7 +198,15 @@ def states_from(args: Namespace) -> States:
     return States(final=args.final, bins=bins or None, merge=merge or None, min_count=min_count)
 
 
-def check_output(output: str | None, *inputs: str) -> None:
+def inputs(args: Namespace) -> list[str]:
+    """The files and folders that a command reads."""
+    named = [getattr(args, name, None) for name in ("model", "log", "policy", "user_from")]
+    if getattr(args, "features", None):
+        named.append(feature_file.file_of(args.features))
+    return [name for name in named if name]
+
+
+def check_output(output: str | None, args: Namespace) -> None:
     """Refuse, before any work is done, an output that cannot be written or would destroy an input."""
     if output is None:
         return
@@ -201,11 +215,13 @@ def check_output(output: str | None, *inputs: str) -> None:
         raise InputError(
             f"Cannot write {output}: it is a folder, or its folder does not exist. Choose another."
         )
-    for source in (Path(name).expanduser() for name in inputs):
+    for source in (Path(name).expanduser() for name in inputs(args)):
         if path.exists() and source.exists() and os.path.samefile(path, source):
             raise InputError(f"{output} is also an input, and would be overwritten. Choose another output.")
         if source.resolve() in path.resolve().parents:
             raise InputError(f"{output} is inside the log folder {source}. Choose an output outside it.")
+    if descriptor(path) is not None:
+        return
     try:
         if path.exists() and not os.access(path, os.W_OK):
             raise PermissionError(errno.EACCES, "The file is read-only")

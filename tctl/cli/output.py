@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterable
 from typing import Any
 
-from tctl._table import Table, cell_text, printable
+from tctl._table import Table, printable
 
 
 def say(text: str = "") -> None:
@@ -28,8 +28,8 @@ def show(title: str, table: Table, digits: int = 3) -> None:
     for name in table.columns:
         is_text = isinstance(first_row.get(name, ""), str)
         drawn.add_column(printable(name), justify="left" if is_text else "right", overflow="fold")
-    for row in table:
-        drawn.add_row(*(cell_text(value, digits) for value in row.values()))
+    for row in table._text_rows(digits):
+        drawn.add_row(*row)
     say()
     say(title)
     # Labels are the user's text, never markup. Only a terminal needs them folded to a width.

@@ -20,11 +20,12 @@ def add_option(parser: ArgumentParser) -> None:
     parser.add_argument("--report", metavar="FILE.html", help="also write a self-contained page, for people")
 
 
-def check(args: Namespace, *others: str | None) -> None:
-    """Refuse a report that cannot be made, or would replace one of the command's `others` files."""
+def check(args: Namespace) -> None:
+    """Refuse a report that cannot be made, or would replace another of the command's files."""
     if args.report is None:
         return
-    path, taken = Path(args.report).expanduser(), [name for name in others if name is not None]
+    path = Path(args.report).expanduser()
+    taken = filter(None, [*options.inputs(args), getattr(args, "output", None)])
     # This also keeps a slip such as `--report calls.csv` from destroying a log.
     if path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--report {args.report!r} must name an .html file, such as report.html.")
@@ -32,7 +33,7 @@ def check(args: Namespace, *others: str | None) -> None:
         raise InputError(
             f"{args.report} is given twice, and the report would replace it. Choose another name."
         )
-    options.check_output(args.report, *taken)
+    options.check_output(args.report, args)
     require_page_libraries()
 
 

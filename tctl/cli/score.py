@@ -17,13 +17,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--turns", action="store_true", help="give a reward per decision or assistant message"
     )
     parser.add_argument(
-        "--anchor", action="store_true", help="give rewards per turn that sum to each dialogue's known score"
+        "--anchor", action="store_true", help="give rewards per turn whose discounted sum is the known score"
     )
     options.add_table_output(parser)
 
 
 def run(args: Namespace) -> None:
-    options.check_output(args.output, args.model, args.log)
+    options.check_output(args.output, args)
     model = load(args.model).set_params(n_threads=args.threads)
     # Columns that are not needed are not read at all, so a fault in them cannot matter.
     columns = dict.fromkeys(options.COLUMNS) | model.read_options
@@ -40,4 +40,11 @@ def run(args: Namespace) -> None:
     if (unseen := model.unseen_share(corpus)) >= _NOTABLE_UNSEEN_SHARE:
         what = "a state, action or final state that the model never saw"
         output.tell_notes([f"{unseen:.0%} of the decisions have {what}."])
+    if args.anchor and model.discount < 1:
+        output.tell_notes(
+            [
+                f"These rewards sum to the known score only at the model's discount of {model.discount:.10g} "
+                "a turn. For a plain sum, fit with --method additive."
+            ]
+        )
     output.emit(table, args)

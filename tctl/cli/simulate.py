@@ -54,6 +54,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     group.add_argument(
         "--real",
         type=options.names,
+        action="extend",
         metavar="A,B",
         help="the features that matter; default: certainty,concept_repeated",
     )
@@ -61,7 +62,11 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--effect", type=float, help="what the right feedback adds to the chance; default: 0.35"
     )
     group.add_argument(
-        "--noise-features", type=counts, metavar="2,8", help="add features with so many values"
+        "--noise-features",
+        type=counts,
+        action="extend",
+        metavar="2,8",
+        help="add features with so many values",
     )
 
 
@@ -76,7 +81,7 @@ def run(args: Namespace) -> None:
                 raise InputError(
                     f"--{name.replace('_', '-')} belongs to `tctl simulate {domain}`. Leave it out."
                 )
-    options.check_output(args.output, *filter(None, [args.policy, args.user_from]))
+    options.check_output(args.output, args)
     with progress("Simulating"):
         corpus = _tutor(args) if args.domain == "tutor" else _restaurant(args)
     output.emit(log_table(corpus), args)

@@ -3,8 +3,8 @@
 from typing import Any
 
 from tctl._labels import action_text
-from tctl._table import Table, plural
-from tctl.report.cells import Number, Phrase, bars, digits_for, number
+from tctl._table import Table, digits_for, plural
+from tctl.report.cells import Number, Phrase, bars, number, state_phrase
 from tctl.report.page import MOST_ROWS, Block, Fold, Page, Section
 from tctl.studies.advice_results import Advice, Change
 
@@ -29,30 +29,30 @@ def advice_report(advice: Advice, *, name: str) -> Page:
     )
 
 
-def _state(state: dict[str, str]) -> Phrase:
-    return Phrase.listing([f"{name}={label}" for name, label in state.items()]) if state else Phrase("any")
-
-
 def _first(change: Change) -> Phrase:
-    gain = number(change.gain, digits_for(change.gain_interval))
-    return Phrase(
-        f"The best is to take {{}} instead of {{}} in one state. That adds about {gain} to the mean score.",
+    digits = digits_for(change.gain_interval)
+    gain, low, high = (number(value, digits) for value in (change.gain, *change.gain_interval))
+    swap = Phrase(
+        f", take {{}} instead of {{}}. That adds {gain} to the mean score (95% interval {low} to {high}).",
         action_text(change.proposed),
         action_text(change.current),
     )
+    return (
+        Phrase("In the state ") + state_phrase(change.state) if change.state else Phrase("In any state")
+    ) + swap
 
 
 def advice_blocks(advice: Advice) -> list[Block]:
     if not (changes := advice.changes[: MOST_ROWS // 2]):
         return []
     table: dict[str, Any] = {
-        "In state": [_state(change.state) for change in changes],
+        "In state": [state_phrase(change.state) for change in changes],
         "Change": [Phrase("{} → {}", action_text(c.current), action_text(c.proposed)) for c in changes],
         "Held-out gain": bars([c.gain for c in changes], [c.gain_interval for c in changes]),
         "Stability": [Number(f"{change.stability:.0%}") for change in changes],
     }
     evidence: dict[str, Any] = {
-        "In state": [_state(change.state) if first else "" for change in changes for first in (1, 0)],
+        "In state": [state_phrase(change.state) if first else "" for change in changes for first in (1, 0)],
         "Action": [Phrase("{}", action_text(action)) for c in changes for action in (c.current, c.proposed)],
         "Logged": [count for c in changes for count in (c.current_count, c.proposed_count)],
         "Typical dialogues": [
@@ -74,7 +74,7 @@ def _trials(advice: Advice) -> Section:
     if not trials:
         return Section("", [])
     table: dict[str, Any] = {
-        "In state": [_state(trial.state) for trial in trials],
+        "In state": [state_phrase(trial.state) for trial in trials],
         "Now": [Phrase(f"{{}} ({t.current_count:,})", action_text(t.current)) for t in trials],
         "Try at random": [
             t.other_text if t.other is None else Phrase(f"{{}} ({t.other_count:,})", action_text(t.other))

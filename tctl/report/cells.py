@@ -1,12 +1,12 @@
 """What a page's tables and sentences hold besides plain text: the log's labels, and numbers with bars."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from numbers import Integral
 
-from tctl._table import cell_text, printable
+from tctl._table import cell_text, digits_for, printable
 
 _LONGEST_LABEL, _LONGEST_CELL = 60, 200
 
@@ -19,12 +19,6 @@ def shortened(text: str, most: int = _LONGEST_LABEL) -> str:
 
 def number(value: float, digits: int = 3) -> "Number":
     return Number(cell_text(float(value), digits).replace("-", "−"))
-
-
-def digits_for(values: Iterable[float]) -> int:
-    """The decimals that show the largest of some values to three figures, whatever the scores' unit."""
-    largest = max((abs(value) for value in values if math.isfinite(value)), default=0)
-    return min(max(2 - math.floor(math.log10(largest)), 0), 12) if largest else 2
 
 
 def shown(value: object) -> str:
@@ -43,10 +37,19 @@ class Phrase:
         texts = (shortened(str(label)) or "(empty)" for label in labels)
         self.parts = list(zip_longest(words.split("{}"), texts))
 
+    def __add__(self, other: "Phrase") -> "Phrase":
+        joined = Phrase("")
+        joined.parts = self.parts + other.parts
+        return joined
+
     @classmethod
     def listing(cls, labels: Sequence[object], most: int = 12) -> "Phrase":
         rest = f" and {len(labels) - most:,} more" if len(labels) > most else ""
         return cls(" ".join(["{}"] * len(labels[:most])) + rest if labels else "none", *labels[:most])
+
+
+def state_phrase(state: Mapping[str, str]) -> Phrase:
+    return Phrase.listing([f"{name}={label}" for name, label in state.items()]) if state else Phrase("any")
 
 
 class Number(str):

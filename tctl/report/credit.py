@@ -6,10 +6,10 @@ from itertools import pairwise
 import numpy as np
 
 from tctl._labels import LabelRows
-from tctl._table import Table, plural
+from tctl._table import Table, digits_for, plural
 from tctl._types import Floats, Integers
 from tctl.corpus import Corpus
-from tctl.report.cells import Bar, Phrase, bars, digits_for, number, shortened
+from tctl.report.cells import Bar, Phrase, bars, number, shortened
 from tctl.report.page import Block, Fold, Heading, Section
 from tctl.rewards import RewardModel
 

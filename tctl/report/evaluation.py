@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tctl._table import Table
-from tctl.report.cells import Number, Phrase, bars, digits_for, number
+from tctl._table import Table, digits_for
+from tctl.report.cells import Number, Phrase, bars, number
 from tctl.report.page import Page, Section
 from tctl.studies.evaluation_results import Evaluation
 from tctl.studies.support import FEWEST_DIALOGUES, LEAST_COVERAGE
@@ -11,21 +11,26 @@ from tctl.studies.support import FEWEST_DIALOGUES, LEAST_COVERAGE
 _ACTIONS_SHOWN = 15
 
 
-def evaluation_report(result: Evaluation, *, policy: str, name: str) -> Page:
+def evaluation_report(result: Evaluation, *, policy: str, model: str, name: str) -> Page:
     return Page(
         title=f"Policy report: {name}",
         headline=result.headline,
-        verdict=result.reasons or [result.verdict, *result.caveats],
+        verdict=[*result.grounds, *result.caveats],
         favourable=result.reliable and result.gain_interval[0] > 0 and result.randomised,
         facts={
+            "Model": Phrase("{}", model),
             "Policy": policy,
             "Scored dialogues": result.n_dialogues,
             "Groups": result.n_groups,
-            "Propensities": result.propensities,
+            "Probabilities of the logged actions": result.propensities,
             "Actions chosen at random": result.randomised,
         },
         notes=result.notes,
-        sections=[*([_scores(result)] if result.reliable else []), _support(result), _behaviour(result)],
+        sections=[
+            *([_scores(result)] if result.reliable else []),
+            _support(result),
+            *([_behaviour(result)] if result.changed else []),
+        ],
     )
 
 
@@ -37,8 +42,10 @@ def _scores(result: Evaluation) -> Section:
         "Mean score": bars(values, intervals, muted=0),
     }
     introduction = (
-        "The policy's score is a weighted doubly robust estimate, with a 95% interval by group. The MDP "
-        f"counted from this log gives {number(result.model_value, digits_for(values))} on its own."
+        "The policy's score is estimated in two steps, a method called doubly robust. A model of where each "
+        f"action leads, counted from this log, gives {number(result.model_value, digits_for(values))}. The "
+        "real scores then correct it, each weighted by how much its dialogue acted like the policy. "
+        "Intervals are 95%, by group."
     )
     return Section("What it would score", [introduction, Table(table)])
 
@@ -70,8 +77,8 @@ def _behaviour(result: Evaluation) -> Section:
         "Policy, %": bars(policy, span=logged, digits=1),
     }
     introduction = (
-        f"The policy changes {result.changed:.1%} of decisions. In the counted MDP its dialogues last "
-        f"{result.length:.1f} turns, against {result.logged_length:.1f} in the log. These are the actions "
-        "whose share of the decisions changes most."
+        f"The policy changes {result.changed:.1%} of decisions. Its dialogues last {result.length:.1f} "
+        f"turns, against {result.logged_length:.1f} in the log. {result.behaviour_source} These are the "
+        "actions whose share of the decisions changes most."
     )
     return Section("How it behaves", [introduction, Table(table)])

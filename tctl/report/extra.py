@@ -11,8 +11,7 @@ def require_extra(module: str) -> Any:
         return importlib.import_module(module)
     except ImportError:
         raise InputError(
-            f"Figures and reports need {module.partition('.')[0]}. Install it with: pip install "
-            "'tctl[report]'"
+            f"Figures and reports need {module.partition('.')[0]}. Run `pip install matplotlib Jinja2`."
         ) from None
 
 

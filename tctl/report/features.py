@@ -1,4 +1,4 @@
-"""The page of `tctl features`. Noise raises every in-sample value, so none appears without a held-out one."""
+"""The page of `tctl features`. Noise can raise in-sample values, so each stands beside a held-out one."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from tctl._labels import action_text
-from tctl._table import Table
-from tctl.report.cells import Number, Phrase, bars, digits_for, number
+from tctl._table import Table, digits_for, plural
+from tctl.report import feature_words
+from tctl.report.cells import Number, Phrase, bars, number, state_phrase
 from tctl.report.page import MOST_ROWS, Beside, Block, Fold, Page, Section
 from tctl.report.plots import Palette, Plot
 from tctl.studies.convergence import Convergence
@@ -22,7 +23,6 @@ def features_report(
     selection: FeatureSelection | None,
     convergence: Convergence | None,
     *,
-    verdict: str,
     notes: Sequence[str],
     name: str,
 ) -> Page:
@@ -45,7 +45,7 @@ def features_report(
     return Page(
         title=f"State features report: {name}",
         headline=headline,
-        verdict=[verdict],
+        verdict=feature_words.verdict(ranking, selection),
         favourable=bool(n_helping),
         facts={
             "Dialogues": ranking.n_dialogues,
@@ -99,27 +99,24 @@ def _values(ranking: FeatureRanking) -> Section:
         "Diffs": [0, *(r.diffs for r in results)],
         "Policy change": [Number(f"{share:.1%}") for share in (0, *(r.policy_change for r in results))],
     }
-    introduction = (
-        "ECR is the policy's expected cumulative reward. Diffs counts the states whose action changes, and "
-        "policy change is their share of the visits. The in-sample columns rise with noise too, so compare "
-        f"the last row. {GAIN_OR_ECR}"
-    )
+    introduction = f"ECR is the policy's expected cumulative reward. {feature_words.MEASURES} {GAIN_OR_ECR}"
     return Section("Held out against in-sample", [introduction, Table(table)])
 
 
 def _selection(selection: FeatureSelection) -> Section:
-    introduction = "Features were added one at a time, while one helped. Each gain is over the step before."
-    return Section("Forward selection", [introduction, _gain_table(selection.steps)])
+    # With nothing added, the table would repeat a row of the first one.
+    steps = [_gain_table(selection.steps)] if selection.selected else []
+    return Section("Forward selection", [feature_words.selection_summary(selection), *steps])
 
 
 def _policies(ranking: FeatureRanking) -> Section:
     folds: list[Block] = []
     for result in [r for r in ranking if r.diffs and math.isfinite(r.gain)][:_POLICIES_SHOWN]:
-        changes = sorted((state for state in result.policy if state.differs), key=lambda state: -state.visits)
+        changes = feature_words.changes(result)
         rows = changes[:_CHANGES_SHOWN]
         columns: dict[str, Any] = {
-            "In state": [Phrase.listing(row.state) for row in rows],
-            "With value": [Phrase("{}", row.value) for row in rows],
+            "In state": [state_phrase(dict(zip(ranking.state, row.state, strict=True))) for row in rows],
+            "With": [state_phrase({result.feature: row.value}) for row in rows],
             "Action": [
                 Phrase("{} → {}", action_text(r.baseline_action), action_text(r.action)) for r in rows
             ],
@@ -127,7 +124,7 @@ def _policies(ranking: FeatureRanking) -> Section:
         }
         gain = number(result.gain, digits_for([result.gain, *result.gain_interval]))
         title = f"{{}} {'helps' if result.helps else 'is not shown to help'}: held-out gain {gain}"
-        rest = [f"And {len(changes) - len(rows):,} rarer changes."] * (len(changes) > len(rows))
+        rest = [f"And {plural(len(changes) - len(rows), 'rarer change')}."] * (len(changes) > len(rows))
         folds.append(Fold(Phrase(title, result.feature), [Table(columns), *rest], result.helps and not folds))
     introduction = (
         "Where the best candidates change the baseline's action, most visited first. The policies are fitted "
@@ -160,11 +157,14 @@ def _convergence(study: Convergence, state: Sequence[str]) -> Section:
         "Diffs": [number(value, 1) for value in study.diffs[cuts][rows]],
     }
     introduction = (
-        f"The policy is refitted as groups are added, in {study.n_orders} random orders. The log is large "
-        "enough once the held-out value stops rising and the in-sample one has come down to meet it. Diffs "
+        f"The policy is refitted as groups are added, in {study.n_orders} random orders. With enough of "
+        "them, the held-out value stops rising and the in-sample one comes down to meet it. Diffs "
         "counts the states whose action is not yet the whole log's. Towards the right, few groups are left "
         "to hold out, so the held-out line is less sure."
     )
     plot = Plot("Held-out and in-sample ECR as groups are added", draw)
     state_line = Phrase("State: " + " ".join(["{}"] * len(state)), *state) if state else "State: none"
-    return Section("Is the log large enough?", [introduction, state_line, Beside([plot, Table(table)])])
+    return Section(
+        "Is the log large enough?",
+        [feature_words.large_enough(study), introduction, state_line, Beside([plot, Table(table)])],
+    )

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from tctl._table import Table
+from tctl._table import Table, digits_for
 from tctl._types import Floats
 from tctl.corpus import Corpus, require_corpus
 from tctl.errors import InputError
-from tctl.report.cells import Bar, Phrase, bars, digits_for, number
+from tctl.report.cells import Bar, Phrase, bars, number
 from tctl.report.credit import credit_section
 from tctl.report.extra import require_page_libraries
 from tctl.report.page import Beside, Block, Page, Section
@@ -23,6 +23,13 @@ _DOTS = 1500
 _BANDS = 5
 # Scores with no more distinct values than this are ratings, whose dots would hide each other.
 _MOST_RATINGS = 12
+_METHODS = {
+    "additive": "The additive method adds up a cost for each kind of turn and a worth for the ending.",
+    "shaping": "Shaping (reward shaping) scores a dialogue by its final state and its length.",
+    "tctl": "The tctl method (task completion transfer learning) corrects reward shaping by what completed "
+    "tasks say about each action.",
+    "paradise": "Paradise, the classic baseline, weighs task success against length and wasted turns.",
+}
 
 
 def fit_report(
@@ -66,7 +73,11 @@ def fit_report(
         facts=facts,
         notes=model.notes,
         sections=[
-            *([_methods(corpus, comparison), _predictions(corpus, comparison)] if comparison.n_folds else []),
+            *(
+                [_methods(corpus, comparison), predictions_section(comparison.best.predictions, corpus.score)]
+                if comparison.n_folds
+                else []
+            ),
             *(
                 [terms_section(model, trusted=_has_signal(comparison))]
                 if isinstance(model, LinearModel)
@@ -111,7 +122,12 @@ def _methods(corpus: Corpus, comparison: Comparison) -> Section:
 
     columns: dict[str, Any] = {"Ranked by": [r.name for r in results], "All dialogues": column(overall)}
     lead = overall[0]
-    remarks = []
+    tried = {result.model.name for result in comparison if result.model}
+    remarks = [
+        " ".join(
+            [*(words for name, words in _METHODS.items() if name in tried), "Length alone only counts turns."]
+        )
+    ]
     if not math.isnan(lead.lead_interval[0]):
         low, high = map(number, lead.lead_interval)
         remarks.append(
@@ -132,9 +148,9 @@ def _methods(corpus: Corpus, comparison: Comparison) -> Section:
     return Section("How the methods compare", [introduction, Table(columns), *remarks])
 
 
-def _predictions(corpus: Corpus, comparison: Comparison) -> Section:
-    known = np.isfinite(comparison.best.predictions) & ~np.isnan(corpus.score)
-    predicted, real = comparison.best.predictions[known], corpus.score[known]
+def predictions_section(held_out: Floats, scores: Floats) -> Section:
+    known = np.isfinite(held_out) & ~np.isnan(scores)
+    predicted, real = held_out[known], scores[known]
     # Equal predictions share a band, so there may be fewer bands.
     edges = np.quantile(predicted, np.arange(1, _BANDS) / _BANDS)
     band = np.searchsorted(edges, predicted)

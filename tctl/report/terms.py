@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from tctl._table import Table
-from tctl.report.cells import Phrase, bars, digits_for, number
+from tctl._table import Table, digits_for
+from tctl.report.cells import Phrase, bars, number
 from tctl.report.page import Block, Fold, Heading, Section
 from tctl.rewards.linear import LinearModel
 

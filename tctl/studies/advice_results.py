@@ -4,9 +4,15 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
+import numpy as np
+
 from tctl._labels import action_text
 from tctl._table import Result, Table, plural
 from tctl._types import Action
+
+NOT_ADDITIVE = (
+    "Gains do not add up: once the first change is made, the others may add nothing. Make it, and ask again."
+)
 
 
 def place(state: dict[str, str]) -> str:
@@ -91,7 +97,10 @@ class Advice(Result):
 
     @property
     def compared(self) -> str:
-        return f"It can compare two actions in {self.n_compared:,} of its {self.n_states:,} states."
+        return (
+            f"In {self.n_compared:,} of {plural(self.n_states, 'state')}, at least two actions were logged "
+            "often enough to compare."
+        )
 
     @property
     def verdict(self) -> str:
@@ -103,13 +112,13 @@ class Advice(Result):
         return Table.by_label(
             {name: [change.state[name] for change in self] for name in self.features},
             current=[action_text(change.current) for change in self],
-            current_count=[change.current_count for change in self],
+            current_count=np.array([change.current_count for change in self], np.int64),
             proposed=[action_text(change.proposed) for change in self],
-            proposed_count=[change.proposed_count for change in self],
-            gain=[change.gain for change in self],
-            gain_low=[change.gain_interval[0] for change in self],
-            gain_high=[change.gain_interval[1] for change in self],
-            stability=[change.stability for change in self],
+            proposed_count=np.array([change.proposed_count for change in self], np.int64),
+            gain=np.array([change.gain for change in self], float),
+            gain_low=np.array([change.gain_interval[0] for change in self], float),
+            gain_high=np.array([change.gain_interval[1] for change in self], float),
+            stability=np.array([change.stability for change in self], float),
         )
 
     def to_dict(self) -> dict[str, Any]:
@@ -123,4 +132,4 @@ class Advice(Result):
             if self or not self.trials
             else ["Exploring would teach the most here:", *map(str, self.trials)]
         )
-        return [self.verdict, *trials, *self.caveats]
+        return [self.verdict, *trials, *[NOT_ADDITIVE] * (len(self) > 1), *self.caveats]

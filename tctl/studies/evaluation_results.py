@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, fields
 from typing import Any
 
-from tctl._table import Result, Table
+from tctl._table import Result, Table, digits_for
 
 NOT_RANDOMISED = (
     "The log shows no sign of choosing its actions at random. Its figures hold only if the state has "
@@ -62,14 +62,26 @@ class Evaluation(Result):
         return f"The policy is {'better' if low > 0 else 'worse'} than the logged behaviour"
 
     @property
+    def grounds(self) -> tuple[str, ...]:
+        """The sentences that follow the headline."""
+        if self.reasons:
+            return self.reasons
+        if not self.changed:
+            return ("It scores as the logged behaviour does.",)
+        digits = digits_for(self.gain_interval)
+        gain, low, high = (f"{value:+.{digits}f}" for value in (self.gain, *self.gain_interval))
+        return (f"The difference in score is {gain} a dialogue (95% interval {low} to {high}).",)
+
+    @property
     def verdict(self) -> str:
         """In words: the comparison, or else why there is none."""
-        if self.reasons:
-            return " ".join([f"{self.headline}.", *self.reasons])
-        if not self.changed:
-            return f"{self.headline}, so it scores as the logged behaviour does."
-        low, high = self.gain_interval
-        return f"{self.headline}: {self.gain:+.3g} a dialogue (95% interval {low:+.3g} to {high:+.3g})."
+        return " ".join([f"{self.headline}.", *self.grounds])
+
+    @property
+    def behaviour_source(self) -> str:
+        """How far to trust `length` and `actions`."""
+        doubt = " The log cannot confirm them, so take them as a sketch." * (not self.reliable)
+        return f"The policy's turns and action shares come from a model counted from this log.{doubt}"
 
     @property
     def caveats(self) -> tuple[str, ...]:
@@ -93,4 +105,4 @@ class Evaluation(Result):
         return {"reliable": self.reliable, "verdict": self.verdict, "caveats": self.caveats} | figures
 
     def _remarks(self) -> list[str]:
-        return [self.verdict, *self.caveats]
+        return [self.verdict, *self.caveats, *[self.behaviour_source] * bool(self.changed)]

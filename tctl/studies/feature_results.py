@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, overload
 
 from tctl._labels import action_text
-from tctl._table import Result, Table, cell_text
+from tctl._table import Result, Table, cell_text, column_text
 from tctl._types import Action
 from tctl.errors import one_of
 
@@ -48,7 +48,7 @@ class FeatureResult(Result):
     p_value: one-sided, for a gain above 0, with Bonferroni's correction for the number of candidates.
     helps: whether `p_value` is below 0.05.
     held_out_ecr: the held-out counterpart of `ecr`.
-    ecr, ecr_interval: the in-sample value of its policy, and the Dirichlet interval. Noise raises both.
+    ecr, ecr_interval: the in-sample value of its policy, and the Dirichlet interval. Noise can raise both.
     diffs, policy_change: the refined states whose action is not the baseline's, and their share of visits.
     policy: those refined states, and the others.
     """
@@ -132,8 +132,9 @@ class FeatureRanking(Result, Sequence[FeatureResult]):
 
     def _remarks(self) -> list[str]:
         """The table alone would give the candidates' ECRs nothing to be compared with."""
-        held_out, in_sample = cell_text(self.baseline.held_out_ecr), cell_text(self.baseline.ecr)
-        return [f"The baseline's ECR is {held_out} held out and {in_sample} in-sample.", GAIN_OR_ECR]
+        held_out, in_sample = column_text([self.baseline.held_out_ecr, self.baseline.ecr])
+        figures = f"{held_out} held out and {in_sample} in-sample"
+        return [f"The baseline's expected cumulative reward (ECR) is {figures}.", GAIN_OR_ECR]
 
     def policy_table(self) -> Table:
         """The paper's table: a row per baseline state, most visited first, and a column per candidate.
