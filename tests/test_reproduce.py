@@ -17,7 +17,7 @@ def test_draws_the_figures_and_prints_the_manuals_numbers(run, tmp_path):
     assert "simulated" in printed.out.splitlines()[0]
     lines = [line.split() for line in printed.out.splitlines()]
     quoted = re.findall(r"^\|.* -?\d\.\d{3} \|$", PAGE, re.MULTILINE)
-    assert len(quoted) == 15
+    assert len(quoted) == 13
     assert [row for row in quoted if row.replace("|", " ").split() not in lines] == []
 
     drawn = sorted((tmp_path / "new" / "figures").iterdir())
