@@ -4,9 +4,10 @@ Everything here holds the GIL, and keeps nothing of a call but complete entries 
 share it.
 """
 
-from cpython.dict cimport PyDict_GetItemWithError
+from cpython.exc cimport PyErr_Clear
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_XDECREF
 from libc.string cimport memset
 
 from .types cimport u64
@@ -14,6 +15,13 @@ from .types cimport u64
 from enum import Enum
 
 import numpy as np
+
+# These leave an error to the caller, since a `try` costs more than the look-up that it would guard.
+cdef extern from "Python.h":
+    PyObject* PyDict_GetItemWithError(object table, object key)
+    PyObject* PyTuple_GetItem(object items, Py_ssize_t i)
+    PyObject* PyObject_GetItem(object container, PyObject* key)
+    long PyLong_AsLong(PyObject* number)
 
 MOST_REMEMBERED = 1 << 17
 _PLAIN = (str, int, type(None), np.integer, np.bool_, Enum)
@@ -85,14 +93,11 @@ cdef class Coder:
         self.compute, self.known = compute, {}
 
     cdef i32 code(self, value) except -2:
-        cdef PyObject* found
-        try:
-            found = PyDict_GetItemWithError(self.known, value)
-        except TypeError:
-            return self.compute(value)
+        cdef PyObject* found = PyDict_GetItemWithError(self.known, value)
         if found != NULL:
-            return <object>found
-        code = self.compute(value)
+            return PyLong_AsLong(found)
+        PyErr_Clear()  # The value may have no hash.
+        cdef i32 code = self.compute(value)
         if equal_means_same_label(value):
             if len(self.known) >= MOST_REMEMBERED:
                 self.known.clear()
@@ -118,16 +123,26 @@ cdef class RowFinder:
         return RowFinder, (self.names, functions, self.index.rows, self.otherwise, self.refuse)
 
     cdef i64 code(self, state, i32* codes) except -2:
+        cdef PyObject* found
         cdef i64 i
         for i in range(self.index.width):
-            try:
-                value = state[self.names[i]]
-            except (LookupError, TypeError):
-                self.refuse(state)
-                raise
-            codes[i] = (<Coder>self.coders[i]).code(value)
+            found = PyObject_GetItem(state, PyTuple_GetItem(self.names, i))
+            if found == NULL:
+                PyErr_Clear()
+                value = self.read(state, self.names[i])
+            else:
+                value = <object>found
+                Py_XDECREF(found)
+            codes[i] = (<Coder>PyTuple_GetItem(self.coders, i)).code(value)
         i = self.index.position(codes, NULL)
         return i if i >= 0 else self.otherwise
+
+    cdef read(self, state, name):
+        try:
+            return state[name]
+        except (LookupError, TypeError):
+            self.refuse(state)
+            raise
 
     def find(self, state, bint with_codes=False):
         """The row's code. `with_codes` gives each column's instead."""

@@ -104,7 +104,11 @@ class Graph:
         return edges
 
     def pairs_of(self, state: int) -> range:
-        return range(self.first_pair[state], self.first_pair[state + 1]) if state >= 0 else range(0)
+        return range(self.first_pair.item(state), self.first_pair.item(state + 1)) if state >= 0 else range(0)
+
+    def pairs_among(self, state: int, actions: list[int]) -> list[int]:
+        """The pairs of those actions that were logged in the state, in order."""
+        return sorted({self.find_pair(state, action) for action in actions} - {-1})
 
     @cached_property
     def pair_rows(self) -> Codes:

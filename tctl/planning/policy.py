@@ -46,14 +46,14 @@ class GreedyPolicy(Result):
         if code < 0:
             best = self.beyond.best(state, allowed) if self.beyond else -1
             return None if best < 0 else self.space.action_labels[best]
-        pair = self.choice[code]
+        pair = self.choice.item(code)
         if allowed is not None:
-            pairs = sorted({self.graph.find_pair(code, action) for action in allowed} - {-1})
+            pairs = self.graph.pairs_among(code, allowed)
             if not pairs:
                 return None
             if pair not in pairs:
                 pair = max(pairs, key=lambda pair: (self.q[pair], self.pair_count[pair]))
-        return self.space.action_labels[int(self.graph.pair_action[pair])]
+        return self.space.action_labels[self.graph.pair_action.item(pair)]
 
     def probabilities(self, state: State) -> dict[Action, float]:
         """The probability of each action that the policy may take. It is empty where there is no advice."""

@@ -23,6 +23,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from tctl._cached import cached_property
 from tctl._codes import sum_by
 from tctl._table import Result, Table
 from tctl._types import Action, Flags, Floats, Offsets, State
@@ -152,17 +153,22 @@ class SafePolicy(Result):
         It is None while a fixed action that was logged in this state is allowed, since that must not be
         overruled. Once your system has decided against it, leave it out of `allowed`.
         """
-        code, codes = self.space.states.find(state), allowed_codes(self.space, allowed)
-        if code < 0 or self.choice[code] < 0:
+        graph = self.graph
+        code, actions = self.space.states.find(state), allowed_codes(self.space, allowed)
+        if code < 0 or (pair := self.choice.item(code)) < 0:
             return None
-        actions, pair = self.graph.pair_action, int(self.choice[code])
-        pairs = [pair for pair in self.graph.pairs_of(code) if codes is None or actions[pair] in codes]
-        if self.is_fixed[pairs].any():
+        pairs = graph.pairs_of(code) if actions is None else graph.pairs_among(code, actions)
+        if self._has_fixed and any(map(self.is_fixed.item, pairs)):
             return None
         if pair not in pairs:
-            others = (pair for pair in pairs if self.merit[pair] > -np.inf)
-            pair = max(others, key=lambda pair: self.merit[pair], default=-1)
-        return None if pair < 0 else self.space.action_labels[int(actions[pair])]
+            pair = max(pairs, key=self.merit.item, default=-1)
+            if pair < 0 or self.merit[pair] == -np.inf:
+                return None
+        return self.space.action_labels[graph.pair_action.item(pair)]
+
+    @cached_property
+    def _has_fixed(self) -> bool:
+        return bool(self.is_fixed.any())
 
     def probabilities(self, state: State) -> dict[Action, float]:
         """Each action's logged share, but for a change. It is empty in a state never logged."""
