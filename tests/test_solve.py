@@ -1,4 +1,7 @@
 import itertools
+import os
+import sys
+import time
 from fractions import Fraction
 
 import numpy as np
@@ -74,7 +77,7 @@ def planner_for(P, R, gamma):
         planner = Planner(P.indptr.astype(np.int64), P.indices, P.data, R, gamma)
     else:
         planner = Planner(None, None, P.ravel(), R, gamma)
-    assert planner.check(0, len(R), 0)
+    assert planner.check(0)
     return planner
 
 
@@ -140,12 +143,11 @@ def test_sweeps_equal_their_twins(seed, downwards):
     planner.start_greedy()
     values = R.max(axis=1)
 
-    low, high, _ = planner.follow(0, len(R))
-    planner.advance()
+    low, high = planner.follow(1, 0, 0)
     before, values = values, naive_q(P, R, 0.9, values)[states, planner.policy()]
     np.testing.assert_allclose([low, high], [min(values - before), max(values - before)], atol=1e-13)
 
-    planner.back_up(0, len(R), 0, np.inf)
+    planner.back_up(0, np.inf)
     planner.advance()
     np.testing.assert_allclose(planner.q, naive_q(P, R, 0.9, values).ravel(), atol=1e-13)
     values = naive_q(P, R, 0.9, values).max(axis=1)
@@ -162,9 +164,9 @@ def test_skipping_hopeless_actions_changes_no_backup():
     for skip in (False, True):
         planner = planner_for(P, R, 0.9)
         planner.start_greedy()
-        planner.back_up(0, len(R), 0, np.inf)
+        planner.back_up(0, np.inf)
         planner.evaluate(0)
-        planner.back_up(0, len(R), 0, 0.9 * planner.survey()[1] if skip else np.inf)
+        planner.back_up(0, 0.9 * planner.survey()[1] if skip else np.inf)
         planner.advance()
         results.append((planner.values().tolist(), planner.policy().tolist(), planner.q))
     assert results[0][:2] == results[1][:2]
@@ -438,3 +440,27 @@ def test_bad_arguments_are_named(argument):
 def test_the_kernels_refuse_an_unchecked_model():
     with pytest.raises(ValueError, match="check"):
         Planner(None, None, SMALL_P.ravel(), SMALL_R, 0.9).evaluate(0)
+
+
+@pytest.mark.parametrize("as_dense", [False, True])
+def test_a_crew_of_any_size_gives_the_same_bits(as_dense):
+    P, R = random_mdp(700, 4, 500) if as_dense else random_mdp(20_000, 8, 8)
+    one, *others = (tctl.solve(dense(P) if as_dense else P, R, 0.95, n_threads=n) for n in (1, 2, 3, 100))
+    for other in others:
+        np.testing.assert_array_equal(other.q, one.q)
+        assert (other.error_bound, other.n_iter) == (one.error_bound, one.n_iter)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="counts threads in /proc")
+def test_a_crew_leaves_when_its_call_ends_or_fails():
+    P, R = random_mdp(20_000, 4, 8)
+    before = set(os.listdir("/proc/self/task"))
+    for _ in range(20):
+        tctl.solve(P, R, 0.9, n_threads=4)
+        with pytest.raises(tctl.InputError):
+            tctl.solve(2 * P, R, 0.9, n_threads=4)
+    for _ in range(500):
+        if not (lingering := set(os.listdir("/proc/self/task")) - before):
+            break
+        time.sleep(0.01)
+    assert not lingering

@@ -9,19 +9,23 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
 from .bellman cimport iterate_policy, start_policy
+from .crew cimport MOST_PARTS, Crew, Work, dismiss, share
 from .endings cimport find_endings
-from .interrupts cimport raise_abort
-from .mdp cimport ABORTED, CONVERGED, VECTOR_SIZE, Mdp, Status, dense_sum, largest_size, row_end
+from .interrupts cimport interrupted, raise_abort
+from .mdp cimport ABORTED, CONVERGED, VECTOR_SIZE, Mdp, Status, largest_size
 from .policy_values cimport evaluate_policy
 from .q_learning cimport BitGenerator, learn
 from .sweeps cimport Change, PolicyRows, Slot, back_up, back_up_in_place, follow_policy
-from .types cimport i32, i64, u32, u64
+from .types cimport i32, i64
+from .validity cimport Given, RowSums, check_rows
 
 DENSE_LANES = 4 * VECTOR_SIZE
 
 cdef enum:
     # Below this many entries the policy's rows stay in cache where they are, and need no packed copy.
     MANY_ENTRIES = 1 << 12
+    # Enough work to hand to a thread that is already waiting.
+    PART_ENTRIES = 6000
 
 
 cdef bint succeeded(Status status) except -1:
@@ -30,52 +34,59 @@ cdef bint succeeded(Status status) except -1:
     return status == CONVERGED
 
 
-cdef inline double row_sum(const double* probability, i64 count) noexcept nogil:
-    cdef double[4] lanes = [0, 0, 0, 0]
-    cdef double total = 0
-    cdef i64 block, i
-    for block in range(count >> 2):
-        for i in range(4):
-            lanes[i] += probability[4 * block + i]
-    for i in range(count & ~3, count):
-        total += probability[i]
-    return total + ((lanes[0] + lanes[2]) + (lanes[1] + lanes[3]))
+# One pass over the states, in parts.
+cdef struct Pass:
+    const Mdp* mdp
+    const double* values
+    i64* policy
+    PolicyRows* rows
+    double* q
+    double* out
+    double* backed_up
+    double margin
+    double rise
+    Change changes[MOST_PARTS]
 
 
-cdef inline bint any_negative(const double* probability, i64 count) noexcept nogil:
-    cdef u64 signs = 0, bits = 0
-    cdef i64 i
-    for i in range(count):
-        memcpy(&bits, probability + i, 8)
-        signs |= bits
-    if signs >> 63:  # which -0.0 also sets
-        for i in range(count):
-            if probability[i] < 0:
-                return True
-    return False
+cdef struct Check:
+    Given given
+    RowSums found[MOST_PARTS]
 
 
-cdef inline bint any_outside(const i32* successor, i64 count, i64 n_states) noexcept nogil:
-    cdef u32 signs = 0, last = n_states - 1
-    cdef i64 i
-    for i in range(count):
-        signs |= <u32>successor[i] | (last - <u32>successor[i])
-    return signs >> 31
+cdef void check_part(void* context, i64 part, i64 n_parts) noexcept nogil:
+    cdef Check* job = <Check*>context
+    cdef i64 n = job.given.mdp.n_states
+    job.found[part] = check_rows(&job.given, n * part // n_parts, n * (part + 1) // n_parts)
+
+
+cdef void back_up_part(void* context, i64 part, i64 n_parts) noexcept nogil:
+    cdef Pass* job = <Pass*>context
+    cdef i64 start = job.mdp.n_states * part // n_parts, stop = job.mdp.n_states * (part + 1) // n_parts
+    job.changes[part] = back_up(
+        job.mdp, start, stop, job.values, job.margin, job.rise, job.policy, job.q, job.out
+    )
+    memcpy(job.backed_up + start, job.values + start, (stop - start) * sizeof(double))
+
+
+cdef void follow_part(void* context, i64 part, i64 n_parts) noexcept nogil:
+    cdef Pass* job = <Pass*>context
+    cdef i64 start = job.mdp.n_states * part // n_parts, stop = job.mdp.n_states * (part + 1) // n_parts
+    job.changes[part] = follow_policy(job.mdp, start, stop, job.values, job.policy, job.rows, job.out)
 
 
 cdef class Planner:
     """Pair p = state * n_actions + action has row p of a CSR matrix, or of a dense one if `indices` is None.
 
     With `by_action`, a dense matrix has that pair in row action * n_states + state instead.
-    Every state must pass `check` before any other call. Calls that take a range of states may run in
-    several threads at once, on ranges that do not overlap.
+    It must pass `check` before any other call. Up to `n_threads` share its passes, until `dismiss`.
     """
 
     cdef Mdp mdp
     cdef PolicyRows rows
     cdef object inputs, row_store
-    cdef i64 n_actions, n_entries, n_checked
-    cdef bint by_action
+    cdef i64 n_actions, n_entries, n_threads
+    cdef bint by_action, checked
+    cdef Crew crew
     cdef i64* store
     cdef i64* pairs
     cdef i64* resting
@@ -87,7 +98,7 @@ cdef class Planner:
 
     def __cinit__(
         self, const i64[::1] indptr, const i32[::1] indices, const double[::1] data not None,
-        const double[:, ::1] rewards not None, double gamma, bint by_action=False,
+        const double[:, ::1] rewards not None, double gamma, bint by_action=False, i64 n_threads=1,
     ):
         cdef i64 n = rewards.shape[0], n_pairs = n * rewards.shape[1], i, action, pair
         cdef bint dense = indices is None
@@ -97,7 +108,7 @@ cdef class Planner:
             else indptr is not None and indptr.shape[0] == n_pairs + 1 and indices.shape[0] == self.n_entries
         ):
             raise ValueError("the arrays' lengths do not describe an MDP")
-        self.by_action = by_action
+        self.by_action, self.n_threads = by_action, min(n_threads, <i64>MOST_PARTS, n)
         self.inputs = indptr, indices, data, rewards
         self.q_view = self.q = np.empty(n_pairs)
         cdef i64 padded = (n + 7) & ~7
@@ -130,74 +141,38 @@ cdef class Planner:
             self.mdp.first_successor = &indptr[0]
 
     def __dealloc__(self):
+        dismiss(&self.crew)
         free(self.store)
 
     cdef void require_checked(self) except *:
-        if self.n_checked != self.mdp.n_states:
+        if not self.checked:
             raise ValueError("the MDP has not passed its check")
 
-    cdef void require_states(self, i64 start, i64 stop) except *:
-        if not 0 <= start <= stop <= self.mdp.n_states:
-            raise ValueError("the range of states is out of bounds")
+    cdef i64 parts_for(self, i64 n_entries) noexcept nogil:
+        """A dense entry is less work."""
+        return max(1, min(self.n_threads, n_entries // PART_ENTRIES // (1 if self.mdp.successor else 4)))
 
-    cdef bint sum_dense_rows(self, i64 start, i64 stop, double* sums) noexcept nogil:
-        """Reads the rows in the order of memory, which is quickest. False if an entry is negative."""
-        cdef i64 n = self.mdp.n_states, stride = self.n_actions if self.by_action else 1, first, pair
-        cdef const double* row
-        cdef u64 signs
-        for first in range(stride):
-            pair = start * self.n_actions + first
-            while pair < stop * self.n_actions:
-                row, signs = self.mdp.probability + self.mdp.first_successor[pair], 0
-                sums[pair] = dense_sum(row, n, &signs)
-                if signs >> 63 and any_negative(row, n):
-                    return False
-                pair += stride
-        return True
-
-    def check(self, i64 start, i64 stop, double slop):
-        """(least sum, greatest sum, greatest distance from 1 under `slop`, longest row) of the rows.
-
-        Only available pairs count, and a state with none counts as a sum of 0.
-        Gives None if an index, a probability or a reward is invalid.
-        """
-        cdef i64 state, pair, first, count, longest = 0
-        cdef double least = INFINITY, greatest = 0, drift = 0, total
-        cdef bint valid = True, can_act
-        cdef double* sums = &self.q_view[0]  # which is not yet in use
-        cdef Mdp mdp = self.mdp
-        self.require_states(start, stop)
+    def check(self, double slop):
+        """The fields of `RowSums` after `valid`, or None if it is false."""
+        cdef Check job
+        cdef i64 stride = self.n_actions if self.by_action else 1
+        job.given = Given(&self.mdp, self.n_entries, stride, slop, &self.q_view[0])
+        cdef i64 part, n_parts = self.parts_for(self.n_entries)
         with nogil:
-            if not mdp.successor:
-                valid = self.sum_dense_rows(start, stop, sums)
-            for state in range(start, stop):
-                can_act = False
-                for pair in range(mdp.first_pair[state], mdp.first_pair[state + 1]):
-                    first = mdp.first_successor[pair]
-                    if not 0 <= first <= row_end(&mdp, pair) <= self.n_entries:
-                        valid = False
-                        break
-                    count = row_end(&mdp, pair) - first
-                    total = row_sum(mdp.probability + first, count) if mdp.successor else sums[pair]
-                    valid &= (total < INFINITY) & (mdp.reward[pair] < INFINITY)
-                    if mdp.reward[pair] > -INFINITY:
-                        can_act = True
-                        least, greatest = min(least, total), max(greatest, total)
-                        longest = max(longest, count)
-                        if abs(total - 1) <= slop:
-                            drift = max(drift, abs(total - 1))
-                if not valid:
-                    break
-                least = least if can_act else 0
-                if mdp.successor:
-                    first = mdp.first_successor[mdp.first_pair[state]]
-                    count = mdp.first_successor[mdp.first_pair[state + 1]] - first
-                    valid &= not any_negative(mdp.probability + first, count)
-                    valid &= not any_outside(mdp.successor + first, count, mdp.n_states)
-        if not valid:
-            return None
-        self.n_checked += stop - start
-        return least, greatest, drift, longest
+            share(&self.crew, check_part, &job, n_parts)
+        cdef RowSums found = job.found[0]
+        for part in range(1, n_parts):
+            found.valid &= job.found[part].valid
+            found.least = min(found.least, job.found[part].least)
+            found.greatest = max(found.greatest, job.found[part].greatest)
+            found.drift = max(found.drift, job.found[part].drift)
+            found.longest = max(found.longest, job.found[part].longest)
+        self.checked = found.valid
+        return (found.least, found.greatest, found.drift, found.longest) if found.valid else None
+
+    def dismiss(self):
+        """Let the threads go. A later call starts others."""
+        dismiss(&self.crew)
 
     def start_greedy(self):
         """Start from each state's highest reward, and the action that earns it."""
@@ -253,32 +228,47 @@ cdef class Planner:
         succeeded(status)
         return trapped
 
-    def back_up(self, i64 start, i64 stop, double margin, double rise):
+    cdef Change sweep(self, Work work, i64 n_entries, double margin, double rise) noexcept nogil:
+        cdef Pass job
+        job.mdp, job.policy, job.rows = &self.mdp, self.pairs, &self.rows if self.rows.slots else NULL
+        job.values, job.out, job.backed_up = self.current, self.upcoming, self.backed_up
+        job.q, job.margin, job.rise = &self.q_view[0], margin, rise
+        cdef i64 part, n_parts = self.parts_for(n_entries)
+        share(&self.crew, work, &job, n_parts)
+        cdef Change change = job.changes[0]
+        for part in range(1, n_parts):
+            change.low = min(change.low, job.changes[part].low)
+            change.high = max(change.high, job.changes[part].high)
+            change.n_switched += job.changes[part].n_switched
+        return change
+
+    def back_up(self, double margin, double rise):
         """A Bellman backup into the upcoming values: (least change, greatest change, switches of action)."""
         cdef Change change
         self.require_checked()
-        self.require_states(start, stop)
         with nogil:
-            change = back_up(
-                &self.mdp, start, stop, self.current, margin, rise, self.pairs, &self.q_view[0], self.upcoming
-            )
-            memcpy(self.backed_up + start, self.current + start, (stop - start) * sizeof(double))
+            change = self.sweep(back_up_part, self.n_entries, margin, rise)
         return change.low, change.high, change.n_switched
 
-    def follow(self, i64 start, i64 stop):
-        """A step of the policy into the upcoming values, reported like `back_up`."""
-        cdef Change change
+    def follow(self, i64 most_steps, double span, double size):
+        """Step the policy until the least and the greatest change, which are returned, are under `span` apart
+        or both under `size` from 0."""
+        cdef Change change = Change(0, 0, 0)
+        cdef i64 _, unheard = 0, n_entries = self.n_entries // self.n_actions
         self.require_checked()
-        self.require_states(start, stop)
         with nogil:
-            change = follow_policy(
-                &self.mdp, start, stop, self.current, self.pairs, &self.rows if self.rows.slots else NULL,
-                self.upcoming,
-            )
-        return change.low, change.high, change.n_switched
+            for _ in range(most_steps):
+                change = self.sweep(follow_part, n_entries, 0, 0)
+                self.current, self.upcoming = self.upcoming, self.current
+                if change.high - change.low < span or max(change.high, -change.low) < size:
+                    break
+                if interrupted(&unheard, n_entries + self.mdp.n_states):
+                    with gil:
+                        raise_abort()
+        return change.low, change.high
 
-    def prefer_first(self, double share, double margin):
-        """Give each state its first action whose `q` is within both `share` and `margin` of the best."""
+    def prefer_first(self, double tie_share, double margin):
+        """Give each state its first action whose `q` is within both `tie_share` and `margin` of the best."""
         cdef const double* q = &self.q_view[0]
         cdef i64 state, pair, first, chosen
         cdef double bar
@@ -288,7 +278,7 @@ cdef class Planner:
                 first, bar = state * self.n_actions, q[chosen]
                 for pair in range(first, first + self.n_actions):
                     bar = max(bar, q[pair])
-                bar -= min(share * abs(bar), margin)
+                bar -= min(tie_share * abs(bar), margin)
                 for pair in range(first + self.n_actions - 1, first - 1, -1):
                     chosen = pair if q[pair] >= bar else chosen
                 self.pairs[state] = chosen
@@ -357,7 +347,8 @@ cdef class Planner:
         cdef BitGenerator* random = <BitGenerator*>PyCapsule_GetPointer(bit_generator.capsule, "BitGenerator")
         cdef const double* rewards = NULL
         self.require_checked()
-        self.require_states(state, state + 1)
+        if not 0 <= state < self.mdp.n_states:
+            raise ValueError("there is no such state")
         if q.shape[0] != self.q_view.shape[0] or not updates.shape[0] or first < 1:
             raise ValueError("there must be a value per pair, and at least one step")
         if entry_rewards is not None and self.n_entries:

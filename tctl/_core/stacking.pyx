@@ -2,8 +2,6 @@
 
 import numpy as np
 
-from tctl.errors import InputError
-
 from libc.string cimport memcpy
 
 from .mdp cimport dense_dot
@@ -64,7 +62,7 @@ def interleave(list parts):
             raise ValueError("the parts' lengths disagree")
         for row in range(n_rows):
             if not 0 <= starts[row] <= starts[row + 1] <= entries.shape[0]:
-                raise InputError(f"Row {row} of P[{part}] has a damaged indptr. Build it again.")
+                raise ValueError(f"row {row} of matrix {part} has a damaged indptr")
             places[row * n_parts + part + 1] = starts[row + 1] - starts[row]
     for row in range(n_rows * n_parts):
         places[row + 1] += places[row]

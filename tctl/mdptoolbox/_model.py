@@ -39,10 +39,7 @@ class Model:
         self.slop = max(map(row_slop, {matrix.dtype for matrix in self.matrices}))
 
         if any(map(is_sparse, self.matrices)):
-            indptr, indices, data = interleave([_csr_rows(matrix) for matrix in self.matrices])
-            if indices.view(np.uint32).max(initial=0) >= self.n_states:
-                raise InvalidError(f"P has a column index outside 0 to {self.n_states - 1}. Build it again.")
-            self.rows = Rows(indptr, indices, data)
+            self.rows = Rows(*_interleaved("P", self.matrices))
         else:
             self.rows = dense_rows(as_floats(P))
         self.entry_rewards: Floats | None = None
@@ -124,17 +121,23 @@ def _dense(R: Any) -> Any:
     return sound_sparse("R", R).toarray() if is_sparse(R) else R
 
 
-def _csr_rows(matrix: Any) -> Rows:
-    return sparse_rows(matrix if is_sparse(matrix) else scipy.sparse.csr_array(as_floats(matrix)))
+def _interleaved(name: str, matrices: Any) -> tuple[Offsets, Codes, Floats]:
+    """One CSR matrix with the rows of all, in order of state."""
+    parts = [sparse_rows(m if is_sparse(m) else scipy.sparse.csr_array(as_floats(m))) for m in matrices]
+    try:
+        indptr, indices, data = interleave(parts)
+    except ValueError as error:
+        raise InvalidError(f"In {name}, {error}. Build it again.") from None
+    if indices.view(np.uint32).max(initial=0) >= (n_states := matrices[0].shape[0]):
+        raise InvalidError(f"{name} has a column index outside 0 to {n_states - 1}. Build it again.")
+    return indptr, indices, data
 
 
 def _entries_at(R: Any, indptr: Offsets, indices: Codes) -> Floats:
     """The entries of one matrix per action, in the places of the sparse transitions."""
     if any(map(is_sparse, R)):
-        starts, columns, stored = interleave([_csr_rows(matrix) for matrix in R])
+        starts, columns, stored = _interleaved("R", R)
         n_states = R[0].shape[0]
-        if columns.view(np.uint32).max(initial=0) >= n_states:
-            raise InvalidError(f"R has a column index outside 0 to {n_states - 1}. Build it again.")
         joined = scipy.sparse.csr_array((stored, columns, starts), shape=(len(starts) - 1, n_states))
         if (
             np.array_equal(starts, indptr)

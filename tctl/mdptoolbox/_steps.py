@@ -14,7 +14,7 @@ BACKUP_TIE_SHARE = 1e-14
 
 class Steps(Sweeper):
     def __init__(self, mdp: CheckedMdp) -> None:
-        super().__init__(mdp, None)
+        super().__init__(mdp)
         self.margin = 0.0
         self.mixes_quickly = mdp.n_states > FEW_STATES and mdp.greatest_discount < 1
 
@@ -23,7 +23,7 @@ class Steps(Sweeper):
         scale, rise, _ = self.planner.survey()
         rise *= self.mdp.greatest_discount if rise > 0 else self.mdp.least_discount
         self.margin = TIE_SHARE * scale
-        low, high, _ = self.back_up(self.margin, rise)
+        low, high, _ = self.planner.back_up(self.margin, rise)
         self.planner.advance()
         return _finite(low, high)
 
@@ -39,11 +39,7 @@ class Steps(Sweeper):
 
     def follow_until(self, threshold: float, most_steps: int) -> None:
         """Step the policy until no value changes by as much as `threshold`."""
-        for _ in range(most_steps):
-            low, high, _ = self.step()
-            self.planner.advance()
-            if max(high, -low) < threshold:
-                break
+        self.planner.follow(most_steps, 0, threshold)
 
     def evaluate(self) -> None:
         """Make the values the policy's own, to within rounding."""

@@ -93,7 +93,11 @@ class MDP:
     def run(self) -> None:
         """Solve the MDP, starting from the current `V` and `policy`."""
         started = time.perf_counter()
-        self._solve()
+        try:
+            self._solve()
+        finally:
+            if self._prepared:
+                self._prepared[1].planner.dismiss()
         self.time = time.perf_counter() - started
 
     def _solve(self) -> None:

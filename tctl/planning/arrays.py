@@ -1,28 +1,23 @@
 """A user's transition and reward arrays, checked and handed to the kernels, uncopied where possible."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any, NamedTuple, NoReturn, TypeVar
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from tctl._arrays import as_floats, packed, real_array, sound_sparse
 from tctl._core.planner import DENSE_LANES, Planner
 from tctl._core.stacking import compress
-from tctl._parallel import pieces, run
+from tctl._parallel import thread_count
 from tctl._types import Codes, Floats, Offsets
 from tctl.errors import InputError
-
-T = TypeVar("T")
-RowSums = tuple[float, float, float, int]
 
 ROUNDOFF = 2.0**-53
 # How far from 1 a row's sum may be, by the bytes of P's floats.
 ROW_SLOP = {2: 1e-3, 4: 1e-5}
 DOUBLE_SLOP = 1e-8
 # Enough work to repay starting a thread.
-PIECE_ENTRIES = 300_000
+THREAD_ENTRIES = 150_000
 
 
 class Rows(NamedTuple):
@@ -38,7 +33,6 @@ class CheckedMdp:
     planner: Planner
     n_states: int
     n_actions: int
-    n_entries: int  # as a measure of work, so a dense one counts for less
     least_sum: float
     greatest_sum: float
     drift: float  # the furthest from 1 that a row counted as summing to 1 is
@@ -47,24 +41,6 @@ class CheckedMdp:
     greatest_discount: float
     # A backup's rounding error is at most this share of the largest value.
     rounding: float
-
-
-def over_states(
-    work: Callable[..., T],
-    merge: Callable[[list[T]], T],
-    n_states: int,
-    n_entries: int,
-    n_threads: int | None,
-) -> Callable[..., T]:
-    """`work(start, stop, ...)` on all states, in threads if large, as a function of the rest."""
-    if n_entries < 2 * PIECE_ENTRIES:
-        return partial(work, 0, n_states)
-    parts = pieces(n_states, n_entries // (2 * PIECE_ENTRIES) * 2)
-
-    def in_threads(*arguments: float) -> T:
-        return merge(run(lambda i: work(parts[i].start, parts[i].stop, *arguments), len(parts), n_threads))
-
-    return in_threads
 
 
 def checked_mdp(P: Any, R: Any, gamma: float, *, episodic: bool, n_threads: int | None) -> CheckedMdp:
@@ -106,10 +82,10 @@ def measured(
 ) -> CheckedMdp | None:
     """The MDP, whatever its rows sum to, or None if an index, a probability or a reward is invalid."""
     n_states, n_actions = rewards.shape
-    planner = Planner(*rows, rewards, gamma, by_action)
-    n_entries = len(rows.data) // (4 if rows.indices is None else 1)
-    found = over_states(planner.check, _merge_checks, n_states, n_entries, n_threads)(slop)
-    if found is None:
+    affordable = len(rows.data) // THREAD_ENTRIES
+    n_threads = min(thread_count(n_threads), affordable) if affordable > 1 else 1
+    planner = Planner(*rows, rewards, gamma, by_action, n_threads)
+    if (found := planner.check(slop)) is None:
         return None
     least, greatest, drift, longest = found
     # A row's terms are added in several lanes, and a few more operations follow.
@@ -119,7 +95,6 @@ def measured(
         planner,
         n_states,
         n_actions,
-        n_entries,
         least,
         greatest,
         drift,
@@ -127,13 +102,6 @@ def measured(
         gamma * (greatest if greatest < 1 - slop else max(greatest, 1)) * (1 + 2 * rounding),
         rounding,
     )
-
-
-def _merge_checks(found: list[RowSums | None]) -> RowSums | None:
-    if None in found:
-        return None
-    least, greatest, drift, longest = zip(*filter(None, found), strict=True)
-    return min(least), max(greatest), max(drift), max(longest)
 
 
 def dense_rows(parts: Floats) -> Rows:

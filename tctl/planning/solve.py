@@ -102,8 +102,11 @@ def solve(
         whole_number("n_threads", n_threads, least=1)
     mdp = checked_mdp(P, R, gamma, episodic=episodic, n_threads=n_threads)
 
-    search = _Search(mdp, tol, max_iter, n_threads)
-    error_bound = search.discounted() if mdp.greatest_discount < 1 else search.undiscounted(gamma)
+    search = _Search(mdp, tol, max_iter)
+    try:
+        error_bound = search.discounted() if mdp.greatest_discount < 1 else search.undiscounted(gamma)
+    finally:
+        mdp.planner.dismiss()
     if not error_bound <= tol:
         cause = (
             f"it stopped at max_iter={max_iter}. Raise max_iter"
@@ -123,8 +126,8 @@ def solve(
 class _Search(Sweeper):
     """Chooses the sweeps that solve an MDP, and decides when to stop."""
 
-    def __init__(self, mdp: CheckedMdp, tol: float, max_iter: int, n_threads: int | None) -> None:
-        super().__init__(mdp, n_threads)
+    def __init__(self, mdp: CheckedMdp, tol: float, max_iter: int) -> None:
+        super().__init__(mdp)
         self.tol, self.max_iter, self.n_iter = tol, max_iter, 0
 
     def discounted(self) -> float:
@@ -142,6 +145,7 @@ class _Search(Sweeper):
 
         # While `q` is a backup, or a bound on one, the next backup can skip the hopeless actions.
         can_skip, exact, slack, least_share = False, False, inf, 2 * mdp.rounding
+        n_before = 0
         while True:
             scale, rise, gain = planner.survey()
             if not scale * horizon < 1e300:
@@ -153,7 +157,7 @@ class _Search(Sweeper):
             margin = max(least_share * scale, min(TIE_SHARE * scale, goal / horizon / 4))
             rise *= mdp.greatest_discount if rise > 0 else mdp.least_discount
             rise = rise if can_skip else inf
-            low, high, n_switched = self.back_up(margin, rise)
+            low, high, n_switched = planner.back_up(margin, rise)
             shift, error = self.extrapolate(low, high)
             noise = mdp.rounding * ((scale + max(high, -low)) * horizon + abs(shift))
             stable = exact and not n_switched
@@ -172,8 +176,10 @@ class _Search(Sweeper):
             self.n_iter += 1
             can_skip = quick = quick and self.n_iter <= MOST_QUICK_ITERATIONS
             if quick:
-                # Once few actions change, the policy is worth evaluating in full.
-                wanted, enough = error * min(EVALUATION_SHARE, n_switched / mdp.n_states), max(goal, noise)
+                # Switches die out at least geometrically. If no more are due, evaluate the policy in full.
+                unsettled = n_switched / mdp.n_states if 3 * n_switched**2 > n_before else 0
+                wanted, enough = error * min(EVALUATION_SHARE, unsettled), max(goal, noise)
+                n_before = n_switched
                 left = self.follow(wanted if wanted > 100 * enough else enough, MOST_STEPS)
                 quick = left <= max(EVALUATION_SHARE * error, enough)
                 can_skip = left > enough  # or else the next backup is likely to be the last
@@ -195,7 +201,7 @@ class _Search(Sweeper):
             scale, _, gain = planner.survey()
             if self.n_iter > 1 and gain <= 0:
                 share *= 4
-            low, high, n_switched = self.back_up(share * scale, inf)
+            low, high, n_switched = planner.back_up(share * scale, inf)
             planner.advance()
             if not (n_switched and solved) or self.n_iter >= self.max_iter:
                 break
