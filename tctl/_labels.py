@@ -17,13 +17,15 @@ from tctl.errors import InputError
 
 # No leading zeros: 007 is a name, not the number 7. No bare exponent either: 1e5 may be a hash.
 _DECIMAL = re.compile(r"(-?)(0?|[1-9][0-9]*)(\.[0-9]+)")
+# With a last 0 or three decimals, a comma is likelier to part a list or thousands.
+_DECIMAL_COMMA = re.compile(r"-?(?:0|[1-9][0-9]*),(?![0-9]{3}$)[0-9]*[1-9]")
 _EXPONENT = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{1,2}")
 # East Asian keyboards type ASCII in full width, and pasted text brings no-break spaces. Other compatibility
 # forms, such as ², mean something else.
 _HALF_WIDTH = {0xFF01 + i: 0x21 + i for i in range(94)} | dict.fromkeys([0x3000, 0xA0, 0x202F], 0x20)
 _TRUTH = {"true": "1", "false": "0"}
 # The start of each line of folded ASCII that `label_key` may respell, and of few others.
-_RESPELT = re.compile(r"\n(?:true\n|false\n|-0\n|-?[0-9]*+(?:\.|e[+-]))")
+_RESPELT = re.compile(r"\n(?:true\n|false\n|-0\n|-?[0-9]*+(?:[.,]|e[+-]))")
 _OUTCOMES = {"yes": "1", "y": "1", "no": "0", "n": "0"}
 # How R, pandas, spreadsheets and databases write a missing number or flag. State labels never use this.
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")
@@ -50,6 +52,8 @@ def label_key(value: object, case: Case = "keep") -> str:
     if text[:1] in "-.0123456789" and text[-1:].isdigit():
         if _EXPONENT.fullmatch(text):
             text = np.format_float_positional(float(text), trim="-")
+        elif _DECIMAL_COMMA.fullmatch(text):
+            text = text.replace(",", ".")
         elif parts := _DECIMAL.fullmatch(text):
             text = parts[1] + (parts[2] or "0") + parts[3].rstrip("0").rstrip(".")
         text = "0" if text == "-0" else text

@@ -44,6 +44,7 @@ def reward(model, value, action="close", **flags):
         (float(np.float32(0.7)), "0.7"),
         ("say\N{NO-BREAK SPACE}it", "say it"),
         (np.array(3), "3"),
+        ("0,7", "0.7"),
     ],
 )
 def test_a_value_finds_its_label(method, value, label):

@@ -69,7 +69,6 @@ def test_declared_codes_cover_actions_and_groups(read, code):
     [
         (H + "1,a,ask,1\n1,b,NA,1\n", "line 3, column 'action'.*could be an action.*--missing NA"),
         (H + "".join(f"{i},a,NA,1\n{i},b,NA,1\n" for i in range(10)), "line 2.*could be an action"),
-        ("dialogue,s,action,group\n1,a,ask,x\n2,a,ask,NA\n", "line 3, column 'group'.*--missing NA"),
         (H + "1,a,ask,1\nNA,NA,NA,NA\n", "line 3.*neither an id nor an action"),
         ("1,a,ask,1\n2,b,ask,2\n" + H + "x7,a,ask,3\n", "line 1: .*data above the header"),
         ("Calls\nc1,a,bye,2\n" + H + "x7,a,ask,3\n", "line 2: .*data above the header"),
@@ -133,7 +132,12 @@ def test_what_only_resembles_a_fault(read):
 
 def test_a_decimal_comma_joins_its_twin(read):
     corpus = read("dialogue\ts\taction\n1\t0,5\ta\n1\t0.5\ta\n1\t1,2\ta\n")
-    assert column(corpus, "s")[:3] == ["0.5", "0.5", "1,2"]
+    assert column(corpus, "s")[:3] == ["0,5", "0,5", "1,2"]
+
+
+def test_a_group_called_na_is_a_group(read):
+    corpus = read("dialogue,s,action,group\n1,a,ask,EU\n2,a,ask,NA\n3,a,ask,NA\n")
+    assert corpus.group.tolist() == [0, 1, 1]
 
 
 @pytest.mark.parametrize("extra", [{}, {"note": "x"}])

@@ -79,7 +79,7 @@ def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
             type=names,
             action="extend",
             metavar="A,B",
-            help="values that mean no score: --missing=-99",
+            help="values that mean no score, flag, group or action: --missing=-99",
         )
     group.add_argument("--case", choices=["merge", "keep"], help="for labels that differ only in letter case")
     group.add_argument("--encoding", help="default: utf-8")

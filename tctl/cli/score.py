@@ -28,9 +28,7 @@ def run(args: Namespace) -> None:
     # Columns that are not needed are not read at all, so a fault in them cannot matter.
     columns = dict.fromkeys(options.COLUMNS) | model.read_options
     if args.anchor:
-        columns |= {"score": "score"} | {
-            name: v for name, v in model.outcome_options.items() if name in ("score", "missing")
-        }
+        columns["score"] = model.outcome_options.get("score", "score")
     with progress("Reading"):
         corpus = options.read_log(args, **columns)
     if args.turns or args.anchor:

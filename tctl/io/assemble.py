@@ -108,7 +108,8 @@ def _no_action(
                     rows.sort_by_turn()
             here = (action_of_move == action).take(rows.columns["move"])
             nameless = cells.among(ids, MISSING_WORDS).repeat(np.diff(starts))
-            rows.refuse(here & nameless, request.dialogue, "has neither an id nor an action. Delete the row.")
+            nameless &= here[nameless].all()
+            rows.refuse(nameless, request.dialogue, "has neither an id nor an action. Delete the row.")
             acted = (here & rows.continued).any() or here[rows.first].any()
             ends_all = len(rows.last) >= _ENOUGH_ENDS and here[rows.last].all()
             if acted == ends_all and not declared:
@@ -128,16 +129,10 @@ def _named_groups(log: Scan, group: Codes, gaps: set[str]) -> Any:
     """The groups' names. A word such as NA is none if it is also how the log spells no action."""
     names = log.groups.finish()
     for code in np.flatnonzero(cells.among(names, MISSING_WORDS))[::-1]:
-        if (word := names[code].as_py()) in gaps:
+        if names[code].as_py() in gaps:
             group[group == code] = -1
             group -= group > code
             names = pa.concat_arrays([names[:code], names[code + 1 :]])
-        elif "" not in gaps and group.min() >= 0:
-            row = int(log.rows_of(int(np.argmax(group == code)))[0])
-            raise InputError(
-                f"{log.place(row, log.request.optional['group'])}: {word!r} could be a group or a missing "
-                f"one. Declare it missing (--missing {word}), or rename it if it is a group."
-            )
     return names
 
 
@@ -146,9 +141,7 @@ def _label_rows(log: Scan, names: Sequence[str]) -> tuple[LabelRows, Codes]:
     n_moves = sum(map(len, log.moves.parts[log.request.action[0]]))
     columns, codes = [], []
     for name in names:
-        labels, code_of_text = Labels.of(
-            name, cells.one_mark(log.moves.texts[name].finish()), log.request.case
-        )
+        labels, code_of_text = Labels.of(name, log.moves.texts[name].finish().to_pylist(), log.request.case)
         columns.append(labels)
         codes.append(
             code_of_text.astype(narrowest(len(labels))).take(np.concatenate(log.moves.parts.pop(name)))

@@ -264,11 +264,3 @@ def _parse(cells: Any, missing_words: Collection[str], decimal_comma: bool) -> F
 def with_decimal_points(cells: Any) -> Any:
     """Text in which each number with a decimal comma has a point instead."""
     return compute.replace_substring_regex(cells, _DECIMAL_COMMA, r"\1.\2")
-
-
-def one_mark(labels: Any) -> list[str]:
-    """Labels in which 0,5 is 0.5 if that is there too. On its own it could be a list."""
-    if ord(",") in content(labels):
-        pointed = with_decimal_points(labels)
-        labels = compute.if_else(compute.is_in(pointed, labels), pointed, labels)
-    return list(labels.to_pylist())

@@ -155,6 +155,8 @@ class RewardModel(ABC):
         """
         space = self._reward.space
         layout = {name: value for name, value in self._layout.items() if name != "outcomes"}
+        if missing := self._layout.get("outcomes", {}).get("missing"):
+            layout["missing"] = missing
         if "messages" in layout:
             return {"state": list(space.features), **layout}
         columns = {"state": list(space.features), "action": list(space.actions.names)}
@@ -163,7 +165,7 @@ class RewardModel(ABC):
     @property
     def outcome_options(self) -> dict[str, Any]:
         """The further arguments that load such a log's scores, flags, groups and propensities."""
-        return dict(self._layout.get("outcomes", {}))
+        return {name: v for name, v in self._layout.get("outcomes", {}).items() if name != "missing"}
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -207,10 +209,9 @@ class RewardModel(ABC):
         model.notes, model._layout = _archive.texts(tree, "notes"), dict(tree["layout"])
         keys = model._layout.keys() - {"dialogue", "case", "outcomes"}
         _archive.require(keys <= {"turn"} or keys == {"messages", "features"}, "layout")
-        _archive.require(
-            model.outcome_options.keys() <= {"score", "completed", "group", "propensity", "missing"}, "layout"
-        )
-        named = {**model._layout, **model.outcome_options, "outcomes": None}.values()
+        outcomes = model._layout.get("outcomes", {})
+        _archive.require(outcomes.keys() <= {"score", "completed", "group", "propensity", "missing"}, "layout")
+        named = {**model._layout, **outcomes, "outcomes": None}.values()
         names = (name for value in named for name in (value if isinstance(value, list) else [value]))
         _archive.require(all(isinstance(name, str | None) for name in names), "layout")
         return model

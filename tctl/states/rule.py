@@ -4,6 +4,7 @@ import math
 import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from itertools import pairwise
@@ -60,8 +61,8 @@ class Rule:
         except ValueError:
             if text.casefold() in MISSING_WORDS:
                 return math.nan
-            if (key := label_key(text)) in ("0", "1"):
-                return float(key)
+            with suppress(ValueError):
+                return float(label_key(text))
             raise InputError(
                 f"Column {self.labels.name!r} is cut into bins, but {text!r} is not a number. Correct it, or "
                 "use merge to turn it into a number or into the empty label."
@@ -87,7 +88,7 @@ class Rule:
         texts: list[object] = []
         if isinstance(value, Enum):
             texts = [value.name, str(value)]
-        elif isinstance(value, (list, set, dict)) or getattr(value, "ndim", 0):
+        elif isinstance(value, (list, set, dict)) or getattr(value, "ndim", 0) > 0:
             raise InputError(
                 f"The value of {self.labels.name!r} must be one label, not a {type(value).__name__}. Take it "
                 "out of its container, or pass a frame's row in place of the frame."
@@ -118,7 +119,7 @@ class Rule:
     def from_tree(cls, tree: _archive.Tree) -> Self:
         one_of("case", tree["case"], ("error", "merge", "keep"))
         labels = Labels(str(tree["name"]), _archive.texts(tree, "labels"), tree["case"])
-        merged = {str(old): str(new) for old, new in tree["merged"]}
+        merged = {label_key(old, labels.case): str(new) for old, new in tree["merged"]}
         if tree["edges"] is None:
             return cls(labels, merged)
         return cls(labels, merged, tuple(_archive.array(tree, "edges", np.float64, len(labels) - 2).tolist()))
