@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tctl._codes import narrowest, rank_keys, rank_rows
 from tctl._core.rows import RowCoder, destinations
 from tctl._labels import MISSING_WORDS, LabelRows, Labels, label_key
-from tctl._parallel import stream
+from tctl._parallel import run, stream
 from tctl._types import Codes, Flags, Integers, Offsets, Steps
 from tctl.corpus import Corpus, Transitions
 from tctl.errors import InputError
@@ -31,8 +31,8 @@ def assemble(log: Scan, n_threads: int | None) -> Corpus:
     request = log.request
     log.moves.finish()
     ids = log.ids.finish()
-    states, state_of_move = _label_rows(log, request.state)
-    actions, action_of_move = _label_rows(log, request.action)
+    states, state_of_move = _label_rows(log, request.state, n_threads)
+    actions, action_of_move = _label_rows(log, request.action, n_threads)
     pair_of_move, pairs = rank_keys(
         state_of_move * np.int64(len(actions)) + action_of_move, len(states) * len(actions)
     )
@@ -136,22 +136,23 @@ def _named_groups(log: Scan, group: Codes, gaps: set[str]) -> Any:
     return names
 
 
-def _label_rows(log: Scan, names: Sequence[str]) -> tuple[LabelRows, Codes]:
+def _label_rows(log: Scan, names: Sequence[str], n_threads: int | None) -> tuple[LabelRows, Codes]:
     """The distinct rows of labels in some columns, and each move's row."""
     n_moves = sum(map(len, log.moves.parts[log.request.action[0]]))
-    columns, codes = [], []
-    for name in names:
-        labels, code_of_text = Labels.of(name, log.moves.texts[name].finish().to_pylist(), log.request.case)
-        columns.append(labels)
-        codes.append(
-            code_of_text.astype(narrowest(len(labels))).take(np.concatenate(log.moves.parts.pop(name)))
-        )
-    sizes = [len(labels) for labels in columns]
+    n_threads = n_threads if n_moves > _ROWS_AT_ONCE else 1
+    found = [Labels.of(name, log.moves.texts[name].finish().to_pylist(), log.request.case) for name in names]
+    sizes = [len(labels) for labels, _ in found]
+
+    def recoded(i: int) -> Integers:
+        return found[i][1].astype(narrowest(sizes[i])).take(np.concatenate(log.moves.parts.pop(names[i])))
+
+    codes = run(recoded, len(names), n_threads)
     row_of_move, examples = rank_rows(codes, sizes, n_moves)
-    table = np.empty((len(names), len(examples)), narrowest(max(sizes, default=1)))
-    for i, column in enumerate(codes):
-        table[i] = column.take(examples)
-    return LabelRows(tuple(columns), np.ascontiguousarray(table.T)), row_of_move
+    table = np.array(
+        run(lambda i: codes[i].take(examples), len(names), n_threads), narrowest(max(sizes, default=1))
+    )
+    rows = np.ascontiguousarray(table.reshape(len(names), len(examples)).T)
+    return LabelRows(tuple(labels for labels, _ in found), rows), row_of_move
 
 
 def _by_dialogue(log: Scan, n_dialogues: int) -> tuple[dict[str, NDArray[Any]], Offsets]:

@@ -40,7 +40,9 @@ class Coded:
 
 @dataclass
 class Digest:
-    move_of_row: Codes
+    n_rows: int
+    #: None if so few rows repeat that each was left a move of its own.
+    move_of_row: Codes | None
     #: By column name, a cell per distinct move.
     moves: dict[str, Coded]
     run_starts: Codes
@@ -75,12 +77,13 @@ def digest(batch: Batch, request: Request, decimal_comma: bool) -> Digest:
     moves = {name: coded(name, move_rows) for name in move_names}
     _refuse_header(moves[request.action[0]], columns[request.dialogue], request)
 
-    n_rows = len(move_of_row)
+    n_rows = len(columns[request.dialogue])
     run_names = [request.dialogue, *(name for role, name in named.items() if role not in ROW_NUMBERS)]
     starts = run_starts(cells.memory(columns[name] for name in run_names), n_rows)
     to_numbers = partial(cells.numbers, decimal_comma=decimal_comma)
     to_names = partial(cells.names, missing=missing)
     result = Digest(
+        n_rows,
         move_of_row,
         moves,
         starts,
@@ -124,11 +127,11 @@ def _blaming(column: str, rows: Integers | None = None, advice: str = "") -> Ite
         raise BadRowError(0, f"the values cannot be read ({error}). Store text or numbers.", column) from None
 
 
-def _distinct_moves(columns: list[Any]) -> tuple[Codes, Codes]:
-    """Each row's move and each move's first row. If few rows repeat, each is left a move of its own."""
+def _distinct_moves(columns: list[Any]) -> tuple[Codes | None, Codes]:
+    """`Digest.move_of_row`, and each move's first row."""
     n_rows = len(columns[0])
     if n_rows > 4 * _SAMPLE and len(cells.distinct([c[:_SAMPLE] for c in columns])[1]) > 0.8 * _SAMPLE:
-        return (np.arange(n_rows, dtype=np.int32),) * 2
+        return None, np.arange(n_rows, dtype=np.int32)
     return cells.distinct(columns)
 
 
@@ -156,7 +159,8 @@ def _refuse_rows_with_no_id(batch: Digest, request: Request) -> None:
     run_filled = [~np.isnan(values) for values in batch.run_numbers.values()]
     run_filled += [batch.flags.filled()] if batch.flags else []
     run_filled += [cells.filled(batch.groups)] if batch.groups else []
-    filled = np.any([column.filled() for column in batch.moves.values()], axis=0)[batch.move_of_row]
+    filled = np.any([column.filled() for column in batch.moves.values()], axis=0)
+    filled = filled if batch.move_of_row is None else filled[batch.move_of_row]
     filled |= np.repeat(np.any([has_id, *run_filled], axis=0), batch.run_lengths)
     for values in batch.row_numbers.values():
         filled |= ~np.isnan(values)

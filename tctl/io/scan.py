@@ -77,15 +77,22 @@ class Moves:
         self._coder, self._widths = RowCoder(), [0]
         self._n_earlier = 0
 
-    def code(self, columns: dict[str, Coded]) -> Integers:
+    def code(self, columns: dict[str, Coded], *, thinned: bool) -> Integers:
+        """Unless `thinned`, each row gets a code of its own."""
         coded = [
             texts.code(columns[name].texts).astype(narrowest(len(texts))).take(columns[name].codes)
             for name, texts in self.texts.items()
         ]
         # The coder compares bytes, so it starts afresh when codes widen. A move may then have two codes.
-        if (widths := [column.itemsize for column in coded]) != self._widths:
+        widths = [column.itemsize for column in coded] if thinned else []
+        if widths != self._widths:
             self._n_earlier += self._coder.n_codes
             self._coder, self._widths = RowCoder(), widths
+        if not thinned:
+            for parts, column in zip(self.parts.values(), coded, strict=True):
+                parts.append(column)
+            self._n_earlier += len(coded[0])
+            return np.arange(self._n_earlier - len(coded[0]), self._n_earlier, dtype=np.uint32)
         codes, new = self._coder.code([(c.view(np.uint8), c.itemsize) for c in coded], len(coded[0]))
         if self._coder.n_codes > MAX_STATES:
             name, texts = max(self.texts.items(), key=lambda column: len(column[1]))
@@ -154,14 +161,18 @@ class Scan:
             raise InputError(
                 f"{self.place(self._n_rows + error.index, error.column)}: {error.problem}"
             ) from None
-        self._n_rows += len(batch.move_of_row)
+        self._n_rows += batch.n_rows
 
     def _add_digest(self, batch: Digest) -> None:
         dialogues = self.ids.code_filled(batch.ids)
-        values = {"move": self.moves.code(batch.moves).take(batch.move_of_row)} | batch.row_numbers
+        # Hashing moves only saves memory, which a small log with few repeats can spare.
+        thinned = batch.move_of_row is not None or self._n_rows > _MANY_ROWS
+        moves = self.moves.code(batch.moves, thinned=thinned)
+        values = {"move": moves if batch.move_of_row is None else moves.take(batch.move_of_row)}
+        values |= batch.row_numbers
         lengths = batch.run_lengths.astype(narrowest(int(batch.run_lengths.max()) + 1))
         self.batches.append(Rows(dialogues, lengths, values))
-        if self._n_rows > _MANY_ROWS and 4 * len(lengths) > len(batch.move_of_row):
+        if self._n_rows > _MANY_ROWS and 4 * len(lengths) > batch.n_rows:
             # Short runs, as of interleaved rows, take much room. NumPy cannot use what Arrow has freed.
             pa.default_memory_pool().release_unused()
         for role, numbers in batch.run_numbers.items():

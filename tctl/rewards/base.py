@@ -210,7 +210,9 @@ class RewardModel(ABC):
         keys = model._layout.keys() - {"dialogue", "case", "outcomes"}
         _archive.require(keys <= {"turn"} or keys == {"messages", "features"}, "layout")
         outcomes = model._layout.get("outcomes", {})
-        _archive.require(outcomes.keys() <= {"score", "completed", "group", "propensity", "missing"}, "layout")
+        _archive.require(
+            outcomes.keys() <= {"score", "completed", "group", "propensity", "missing"}, "layout"
+        )
         named = {**model._layout, **outcomes, "outcomes": None}.values()
         names = (name for value in named for name in (value if isinstance(value, list) else [value]))
         _archive.require(all(isinstance(name, str | None) for name in names), "layout")
