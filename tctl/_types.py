@@ -14,6 +14,9 @@ Offsets: TypeAlias = NDArray[np.int64]
 Integers: TypeAlias = NDArray[np.integer[Any]]
 Steps: TypeAlias = NDArray[np.unsignedinteger[Any]]
 
+#: Arrow columns: the bytes of each, and offsets into them or the width of a cell.
+Cells: TypeAlias = list[tuple[NDArray[np.uint8], Codes | int]]
+
 FilePath: TypeAlias = str | os.PathLike[str]
 State: TypeAlias = Mapping[str, Any]
 # An action spread over several columns is a tuple of labels.

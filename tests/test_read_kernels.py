@@ -10,7 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tctl._core.quotes import whole_rows
-from tctl._core.rows import RowCoder, agree, destinations, joined, run_starts, small_counts
+from tctl._core.row_codes import RowCoder
+from tctl._core.runs import agree, destinations, run_starts
+from tctl._core.texts import joined, small_counts
 from tctl.io import cells
 
 VALUES = {

@@ -11,7 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tctl._codes import narrowest, rank_keys, rank_rows
-from tctl._core.rows import RowCoder, destinations
+from tctl._core.row_codes import RowCoder
+from tctl._core.runs import destinations
 from tctl._labels import MISSING_WORDS, LabelRows, Labels, label_key
 from tctl._parallel import run, stream
 from tctl._types import Codes, Flags, Integers, Offsets, Steps

@@ -10,9 +10,10 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from pyarrow import compute
 
-from tctl._core.rows import RowCoder, small_counts
+from tctl._core.row_codes import RowCoder
+from tctl._core.texts import small_counts
 from tctl._labels import MISSING_WORDS
-from tctl._types import Codes, Flags, Floats, Integers
+from tctl._types import Cells, Codes, Flags, Floats, Integers
 from tctl.io.columns import BadRowError
 
 _NUMBER = r"^(?:[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|[+-]?inf(?:inity)?)$"
@@ -58,9 +59,9 @@ def comparable(column: Any) -> Any:
     return (pa.concat_arrays([column]) if column.offset else column).cast(pa.string())
 
 
-def memory(columns: Iterable[Any]) -> list[tuple[NDArray[np.uint8], NDArray[np.int32] | int]]:
+def memory(columns: Iterable[Any]) -> Cells:
     """The columns as the kernels take them. Cells with the same bytes have the same value."""
-    parts: list[tuple[NDArray[np.uint8], NDArray[np.int32] | int]] = []
+    parts: Cells = []
     for column in columns:
         if column.null_count:
             parts += memory([column.is_null()])

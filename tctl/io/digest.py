@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tctl._core.rows import run_starts
+from tctl._core.runs import run_starts
 from tctl._types import Codes, Flags, Floats, Integers
 from tctl.io import cells
 from tctl.io.columns import BadRowError, Batch, Request, header_key, header_pattern

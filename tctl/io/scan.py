@@ -12,7 +12,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from tctl._codes import narrowest
-from tctl._core.rows import RowCoder, agree
+from tctl._core.row_codes import RowCoder
+from tctl._core.runs import agree
 from tctl._labels import label_key, outcome_key
 from tctl._limits import MAX_STATES
 from tctl._parallel import stream

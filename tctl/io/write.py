@@ -11,7 +11,7 @@ from typing import IO, Any
 import pyarrow as pa
 from pyarrow import compute
 
-from tctl._core.rows import joined
+from tctl._core.texts import joined
 from tctl._files import replacing
 from tctl._parallel import stream
 from tctl._table import UNPRINTABLE, Table, printable

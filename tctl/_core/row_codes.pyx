@@ -1,11 +1,9 @@
-"""Compares, codes and joins the rows of Arrow columns.
-
-A column comes as its bytes, and either n + 1 offsets into them or the width of a cell.
-"""
+"""Numbers the distinct rows of Arrow columns, in a hash table of their bytes."""
 
 from libc.stdlib cimport calloc, free, realloc
-from libc.string cimport memcmp, memcpy, memset
+from libc.string cimport memcpy, memset
 
+from .columns cimport Column, Columns
 from .prefetch cimport prefetch
 from .types cimport i32, i64, u8, u32, u64
 
@@ -28,74 +26,19 @@ cdef enum:
     CHUNK = 128
     SHORT_KEY = 6  # words
 
-cdef struct Column:
-    const u8* data
-    const i32* offsets  # NULL when every cell is `width` bytes
-    i64 width
-    i64 size
-    bint is_short  # text of at most 16 bytes a cell
-
 cdef struct Slot:
     u32 hash
     u32 key  # where the key starts among the stored words; 0 marks an empty slot
 
-ctypedef fused value_t:
-    double
-    i32
-    u8
 
-
-cdef class Columns:
-    """Checked pointers into columns of n rows."""
-
-    cdef Column* at
-    cdef i64 count, row_width
-    cdef bint has_text
-    cdef list views
-
-    def __cinit__(self, list cells, i32 n):
-        cdef const u8[::1] data
-        cdef const i32[::1] offsets
-        cdef i64 c, row
-        cdef bint is_long, falls = n < 0
-        self.count, self.views = len(cells), []
-        self.at = <Column*>calloc(self.count + 1, sizeof(Column))
-        if self.at == NULL:
-            raise MemoryError
-        for c, (data, layout) in enumerate(cells):
-            self.views.append(data)
-            self.at[c].size = len(data)
-            self.at[c].data = &data[0] if len(data) else <u8*>self.at
-            if isinstance(layout, int):
-                self.at[c].width = layout
-                self.row_width += layout
-                if falls or layout < 0 or layout * n > len(data):
-                    raise ValueError("a column is shorter than its rows")
-                continue
-            offsets = layout
-            if falls or len(offsets) <= n or offsets[0] < 0 or offsets[n] > len(data):
-                raise ValueError("a column is shorter than its rows")
-            self.views.append(offsets)
-            self.at[c].offsets, self.has_text = &offsets[0], True
-            is_long = False
-            for row in range(n):
-                falls |= offsets[row + 1] < offsets[row]
-                is_long |= <u32>offsets[row + 1] - <u32>offsets[row] > 16
-            self.at[c].is_short = not is_long
-        if falls:
-            raise ValueError("a column's offsets must not fall")
-
-    def __dealloc__(self):
-        free(self.at)
-
-    cdef i64 most_words(self, i64 start, i64 stop) noexcept nogil:
-        """An upper bound on the size of these rows' keys."""
-        cdef i64 c, size = 16 * (stop - start) + 32 + 8 * SHORT_KEY
-        for c in range(self.count):
-            size += (self.at[c].width + 5) * (stop - start)
-            if self.at[c].offsets != NULL:
-                size += self.at[c].offsets[stop] - self.at[c].offsets[start]
-        return size // 8
+cdef i64 most_words(Columns columns, i64 start, i64 stop) noexcept nogil:
+    """An upper bound on the size of these rows' keys."""
+    cdef i64 c, size = 16 * (stop - start) + 32 + 8 * SHORT_KEY
+    for c in range(columns.count):
+        size += (columns.at[c].width + 5) * (stop - start)
+        if columns.at[c].offsets != NULL:
+            size += columns.at[c].offsets[stop] - columns.at[c].offsets[start]
+    return size // 8
 
 
 cdef inline i64 write_key(const Column* columns, i64 n_columns, i64 row, u8* key) noexcept nogil:
@@ -277,7 +220,7 @@ cdef class RowCoder:
         with nogil:
             while start < n:
                 stop = min(start + CHUNK, n)
-                if not self.reserve(columns.most_words(start, stop)):
+                if not self.reserve(most_words(columns, start, stop)):
                     break
                 n_new += self.code_chunk(columns, start, stop - start, &out[0], &new[n_new])
                 start = stop
@@ -324,144 +267,3 @@ cdef inline i64 look_up(
             n_new += 1
         codes[start + i] = <i32>stored[0]
     return n_new
-
-
-cdef u64 FIRST_BYTES[9]
-for n_bytes in range(9):
-    memset(&FIRST_BYTES[n_bytes], 255, n_bytes)
-
-
-cdef inline bint differ(const Column* column, i64 one, i64 other, i64 length) noexcept nogil:
-    """Compare the bytes at two places, `one` first. Short cells need no call and no branch."""
-    cdef u64 one_word, other_word
-    if length > 8 or other + 8 > column.size:
-        return memcmp(column.data + one, column.data + other, length) != 0
-    memcpy(&one_word, column.data + one, 8)
-    memcpy(&other_word, column.data + other, 8)
-    return (one_word ^ other_word) & FIRST_BYTES[length] != 0
-
-
-def run_starts(list cells, i32 n):
-    """The first row, and each row that differs from the one before."""
-    cdef Columns columns = Columns(cells, n)
-    cdef Column column
-    cdef i64 c, row, length, before, n_runs = 0
-    starts = np.empty(n + 1, np.int32)
-    cdef i32[::1] out = starts
-    cdef u8[::1] changed = np.zeros(n + 1, np.uint8)
-    with nogil:
-        changed[0] = True
-        for c in range(columns.count):
-            column = columns.at[c]
-            if column.offsets == NULL:
-                for row in range(1, n):
-                    before = (row - 1) * column.width
-                    changed[row] |= differ(&column, before, before + column.width, column.width)
-                continue
-            for row in range(1, n):
-                length, before = column.offsets[row + 1] - column.offsets[row], column.offsets[row - 1]
-                changed[row] |= length != column.offsets[row] - before
-                changed[row] |= differ(&column, before, column.offsets[row], length)
-        for row in range(n):
-            out[n_runs] = <i32>row
-            n_runs += changed[row]
-    return starts[:n_runs]
-
-
-def small_counts(list cells, i32 n):
-    """A text column as numbers if each cell is one to four digits, as turn numbers are, or else None."""
-    cdef Columns columns = Columns(cells, n)
-    cdef Column column = columns.at[0]
-    if columns.count != 1 or column.offsets == NULL:
-        return None
-    counts = np.empty(n, np.int16)
-    cdef short[::1] out = counts
-    cdef i64 row, at, start, stop
-    cdef u32 digit, value
-    cdef bint other = False
-    with nogil:
-        for row in range(n):
-            start, stop = column.offsets[row], column.offsets[row + 1]
-            if other or not 0 < stop - start <= 4:
-                other = True
-                break
-            value = 0
-            for at in range(start, stop):
-                digit = column.data[at] - <u32>c"0"
-                other |= digit > 9
-                value = 10 * value + digit
-            out[row] = <short>value
-    return None if other else counts
-
-
-cdef inline u8* append_text(u8* place, const Column* column, i64 row) noexcept nogil:
-    """Copy a cell, and up to 16 bytes of excess. Returns where the cell ends."""
-    cdef i64 start = column.offsets[row], length = column.offsets[row + 1] - start
-    if length <= 16 and start + 16 <= column.size:
-        memcpy(place, column.data + start, 16)
-    else:
-        memcpy(place, column.data + start, length)
-    return place + length
-
-
-def joined(list cells, i32 n, list gaps):
-    """The rows of text columns end to end, each as gaps[0], a cell, gaps[1], ..., a cell, gaps[-1]."""
-    cdef Columns columns = Columns(cells, n)
-    cdef i64 c, row, count = columns.count
-    if len(gaps) != count + 1 or any([columns.at[c].offsets == NULL for c in range(count)]):
-        raise ValueError("each column must be text, with a gap on either side")
-    bounds = np.cumsum([0, *map(len, gaps)], dtype=np.int32)
-    cdef Columns between = Columns([(b"".join(gaps) + bytes(16), bounds)], count + 1)
-    cdef Column gap = between.at[0]
-    cdef i64 size = <i64>n * gap.offsets[count + 1]
-    for c in range(count):
-        size += columns.at[c].offsets[n] - columns.at[c].offsets[0]
-    text = np.empty(size + 16, np.uint8)
-    cdef u8[::1] out = text
-    cdef u8* place = &out[0]
-    cdef const Column* at = columns.at
-    with nogil:
-        for row in range(n):
-            for c in range(count):
-                place = append_text(append_text(place, &gap, c), &at[c], row)
-            place = append_text(place, &gap, count)
-    return text[:size]
-
-
-cdef inline bint is_value(double value, double absent) noexcept nogil:
-    return value == value and value != absent
-
-
-def agree(value_t[::1] agreed, const i32[::1] owners, const value_t[::1] values, double absent):
-    """Give each value to its owner. Returns the first position whose owner has another value, or -1.
-
-    NaN and `absent` are no value, and an owner outside `agreed` is nobody.
-    """
-    cdef i64 i, conflict = -1
-    cdef value_t held
-    with nogil:
-        for i in range(min(owners.shape[0], values.shape[0])):
-            if 0 <= owners[i] < agreed.shape[0] and is_value(values[i], absent):
-                held = agreed[owners[i]]
-                if is_value(held, absent) and held != values[i]:
-                    conflict = i
-                    break
-                agreed[owners[i]] = values[i]
-    return conflict
-
-
-def destinations(i64[::1] next_free, const i32[::1] owners, const i32[::1] lengths):
-    """A position for each row of some runs: its owner's next free one, or -1 if it has no owner."""
-    if len(owners) != len(lengths) or np.min(lengths, initial=0) < 0:
-        raise ValueError("each run needs an owner and a length")
-    positions = np.full(np.sum(lengths, dtype=np.int64), -1, np.int64)
-    cdef i64[::1] out = positions
-    cdef i64 run, i, row = 0
-    with nogil:
-        for run in range(owners.shape[0]):
-            if 0 <= owners[run] < next_free.shape[0]:
-                for i in range(lengths[run]):
-                    out[row + i] = next_free[owners[run]] + i
-                next_free[owners[run]] += lengths[run]
-            row += lengths[run]
-    return positions
