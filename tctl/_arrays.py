@@ -63,11 +63,12 @@ def sound_sparse(name: str, matrix: Any) -> Any:
 
 
 def check_shape(name: str, found: tuple[int, ...], shape: Shape) -> None:
-    if len(found) != len(shape) or any(
-        size != wanted and not isinstance(wanted, str) for size, wanted in zip(found, shape, strict=True)
-    ):
-        wanted = str(shape).replace("'", "")
-        raise InputError(f"{name} has shape {found}. Pass an array of shape {wanted}.")
+    fits = len(found) == len(shape)
+    for axis, wanted in enumerate(shape):
+        fits = fits and (isinstance(wanted, str) or found[axis] == wanted)
+    if not fits:
+        written = str(shape).replace("'", "")
+        raise InputError(f"{name} has shape {found}. Pass an array of shape {written}.")
 
 
 def require(name: str, array: NDArray[Any], sound: Flags, remedy: str) -> None:
@@ -89,7 +90,7 @@ def finite_floats(name: str, value: ArrayLike, shape: Shape) -> Floats:
 
 def integers(name: str, array: NDArray[Any]) -> Offsets:
     """A real array as int64, provided that this changes no value."""
-    if not np.can_cast(array.dtype, np.int64):
+    if array.dtype.kind != "i" and not np.can_cast(array.dtype, np.int64):
         whole = (array == np.floor(array)) & (np.abs(array) < np.float64(2**63))
         require(name, array, whole, "Pass whole numbers that fit in 64 bits.")
     return packed(array, np.int64)

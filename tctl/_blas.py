@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -17,6 +18,7 @@ def _libraries() -> Any:
 
 
 _turn = threading.RLock()
+_has_turn = ContextVar("has_turn", default=False)
 
 
 def _renew_turn() -> None:
@@ -33,7 +35,17 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
-    """Callers take turns: the limit belongs to the process, and only the thread that set it can lift it."""
+    """Callers take turns: the limit belongs to the process, and only the thread that set it can lift it.
+
+    A caller's helper threads share its turn.
+    """
+    if _has_turn.get():
+        yield
+        return
     libraries = _libraries()
     with _turn, libraries.limit(limits=1):
-        yield
+        token = _has_turn.set(True)
+        try:
+            yield
+        finally:
+            _has_turn.reset(token)

@@ -168,7 +168,8 @@ class LabelRows:
 
 def as_states(columns: Mapping[str, list[str]], n_rows: int) -> list[dict[str, str]]:
     """Decoded columns as a dict per row. There may be no column."""
-    return [{name: labels[i] for name, labels in columns.items()} for i in range(n_rows)]
+    rows = zip(*columns.values(), strict=True) if columns else [()] * n_rows
+    return [dict(zip(columns, row, strict=True)) for row in rows]
 
 
 def as_actions(columns: Mapping[str, list[str]]) -> list[Action]:

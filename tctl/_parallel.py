@@ -8,6 +8,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
+from contextvars import copy_context
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -56,7 +57,7 @@ def run(work: Callable[[int], T], n_pieces: int, n_threads: int | None) -> list[
         except BaseException as failure:
             failures.append(failure)
 
-    helpers = [threading.Thread(target=assist) for _ in range(n_helpers)]
+    helpers = [threading.Thread(target=copy_context().run, args=[assist]) for _ in range(n_helpers)]
     try:
         for helper in helpers:
             helper.start()

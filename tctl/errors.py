@@ -26,7 +26,7 @@ def tell(notes: Iterable[str], warn: bool) -> None:
 
 
 def whole_number(name: str, value: object, *, least: int, most: int = 2**64 - 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+    if isinstance(value, bool) or not isinstance(value, (int, Integral)) or int(value) < least:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
     if int(value) > most:
         raise InputError(f"{name} must be at most {most:,}, not {int(value):,}.")

@@ -1,11 +1,11 @@
-"""Corpora with other state columns than they were read with."""
+"""Corpora made from codes: with other state columns than they were read with, or smaller tables."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from tctl._codes import narrowest, rank_rows
+from tctl._codes import narrowest, rank_keys, rank_rows
 from tctl._labels import LabelRows, Labels
 from tctl._types import Codes, Flags, Integers, Steps
 from tctl.corpus import Corpus, Transitions
@@ -59,3 +59,14 @@ def add_column(corpus: Corpus, labels: Labels, codes: Integers) -> Corpus:
     states, row = distinct_rows([*corpus.states.columns, labels], columns, len(old_rows))
     transitions, code = link(row[: len(rows)], old.action[moved], row[len(rows) :], ends[rows])
     return replace(corpus, states=states, transitions=transitions, steps=code[step])
+
+
+def compacted(corpus: Corpus) -> Corpus:
+    """The corpus without the transitions that it never takes, if they are most. Each is work to predict."""
+    old = corpus.transitions
+    if len(old) < 2 * corpus.n_decisions:
+        return corpus
+    steps, used = rank_keys(corpus.steps.astype(np.int64), len(old))
+    n_inner = int(used.searchsorted(old.n_inner))
+    transitions = Transitions(old.state[used], old.action[used], old.next_state[used], n_inner)
+    return replace(corpus, transitions=transitions, steps=steps.astype(narrowest(len(used))))

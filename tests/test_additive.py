@@ -45,7 +45,7 @@ def test_ridge_strengths_are_near_the_true_noise_to_signal_ratios():
     table, group = rng.normal(size=(4000, 200)), np.repeat([0, 1], 100)
     target = table @ (rng.normal(size=200) * np.array([0.5, 0.05])[group]) + rng.normal(size=4000)
     whole = np.column_stack([table, np.ones(4000), target])
-    moments = Moments.of(whole.T @ whole, 4000, predictors=np.arange(200), one=200, target=201)
+    moments = Moments.of(whole.T @ whole, 4000, n_predictors=200, one=200, target=201)
     assert ridge_strengths(moments, group, np.arange(2), np.arange(200)) == pytest.approx([4, 400], rel=0.35)
 
 
@@ -195,3 +195,13 @@ def test_paradise_predicts_from_costs_and_the_final_states_completion_rate():
     ]
     new = corpus_of([dialogue(path) for path in ("a x a x likely", "a x never", "a x unseen")])
     assert fitted(log, tctl.Paradise).predict(new) == pytest.approx([2.25 - 0.5, -0.1, 1.8 - 0.1], abs=1e-4)
+
+
+def test_gram_kernel_equals_its_twin_where_dialogues_fill_most_columns():
+    corpus, rng = tctl.simulate.restaurant(400), np.random.default_rng(0)
+    columns = rng.integers(201, size=(len(corpus.transitions), 20), dtype=np.int32)
+    extras, weights = rng.normal(size=(400, 2)), rng.random(400)
+    dialogues = np.split(corpus.steps, corpus.offsets[1:-1])
+    table = np.hstack([[np.bincount(columns[d].ravel(), minlength=201)[:200] for d in dialogues], extras])
+    found = gram.accumulate(corpus.steps, corpus.offsets, np.arange(400), columns, extras, weights, 200)
+    assert_allclose(found, table.T @ (weights[:, None] * table), atol=1e-9)

@@ -2,6 +2,7 @@
 
 import json
 from concurrent.futures import ProcessPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import tctl
 from benchmarks import advice_errors
 from benchmarks.advice_errors import best_policy, explored
 from tctl import simulate
+from tctl._core import swaps
 from tests.logs import corpus_of, dialogue, random_logs, rows_of
 
 FAULTY = ("empty", "filled", "filled")
@@ -123,3 +125,25 @@ def test_the_command(run, tmp_path):
     assert json.loads(run("advise log.jsonl --state s --json").out)["changes"][0]["gain"] == pytest.approx(2)
     assert "The log supports no change" in run("advise log.jsonl --state s --fixed y").out
     assert "never holds" in run("advise log.jsonl --state s --fixed z", status=2).err
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_choice_of_swaps_equals_its_twin(seed):
+    rng = np.random.default_rng(seed)
+    scores = [rng.normal(size=(rng.integers(6), 3)) for _ in range(12)]
+    count = np.array([len(each) for each in scores], float)
+    total, squares = (np.array([(each**power).sum(axis=0) for each in scores]) for power in (1, 2))
+    (current, proposed), first = rng.integers(12, size=(2, 30)), np.array([0, 1, 10, 30])
+    reach, q = rng.random(12), rng.normal(size=(12, 3))
+
+    def merit(one, other):
+        if not count[one] * count[other]:
+            return np.full(3, -np.inf)
+        error = (
+            np.vstack([scores[one], scores[other]]).std(axis=0) * (1 / count[one] + 1 / count[other]) ** 0.5
+        )
+        return (reach[one] * (q[other] - q[one] - error)).round(6)
+
+    merits = np.array(list(map(merit, current, proposed)))
+    expected = [start + merits[start:stop].argmax(axis=0) for start, stop in pairwise(first)]
+    assert np.array_equal(swaps.choose(first, current, proposed, reach, count, q, total, squares), expected)

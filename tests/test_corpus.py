@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import tctl
 from tctl._core import steps as kernels
 from tctl.io.export import decision_table
+from tctl.recode import compacted
 from tests.logs import corpus_of, random_logs
 
 CORPUS = tctl.simulate.restaurant(30)
@@ -81,3 +82,9 @@ def test_an_action_column_called_turn_leaves_the_turn_numbers():
     corpus = tctl.read([{"dialogue": "d", "turn": "left"}], state=[], action="turn", turn=None)
     row = decision_table(corpus, reward=np.ones(1))[0]
     assert row == {"dialogue": "d", "turn": 0, "log.turn": "left", "reward": 1}
+
+
+def test_compacting_changes_no_row():
+    few = tctl.simulate.restaurant(500).take([3, 7, 3])
+    assert len(compacted(few).transitions) < len(few.transitions)
+    assert tctl.log_table(compacted(few)).to_dict() == tctl.log_table(few).to_dict()

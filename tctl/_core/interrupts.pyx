@@ -4,14 +4,19 @@ from cpython.exc cimport PyErr_SetNone
 
 import threading
 
-#: A helper thread's `failures` lists what has gone wrong in the call that it works for.
-helping = threading.local()
+
+class _Helping(threading.local):
+    #: In a helper thread, what has gone wrong in the call that it works for.
+    failures = None
+
+
+helping = _Helping()
 
 
 cdef bint should_stop() noexcept:
     if PyErr_CheckSignals():
         return True
-    if getattr(helping, "failures", None):
+    if helping.failures:
         PyErr_SetNone(KeyboardInterrupt)
         return True
     return False

@@ -83,7 +83,7 @@ def fill_returns(
     double carry,
     double[::1] out,
 ):
-    """Write out[start:stop], given the return `carry` at `stop` and the offsets in (start, stop].
+    """Write out[start:stop], given the return `carry` at `stop` and the offsets in (start, stop], or from 0.
 
     Returns False if those offsets are out of order or range, or if a return is not finite. As 0·inf and
     0·NaN are NaN, such a return reaches the final carry from any episode.
@@ -108,6 +108,8 @@ def fill_returns(
                 carry = fill_across_episodes(&rewards[low], is_last, high - low, gamma, carry, &out[low])
             high = low
             previous = min(previous, high)
+        while n_left > 0 and ends[n_left - 1] == 0 == start:
+            n_left -= 1
     return n_left == 0 and isfinite(carry)
 
 

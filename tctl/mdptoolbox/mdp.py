@@ -299,7 +299,9 @@ class RelativeValueIteration(MDP):
         max_iter: int = 1000,
         skip_check: bool = False,
     ) -> None:
-        super().__init__(transitions, reward, None, epsilon, max_iter, skip_check)
+        super().__init__(
+            transitions, reward, None, positive("epsilon", epsilon), count("max_iter", max_iter), skip_check
+        )
         self.V = np.zeros(self.S)
         self.discount, self.gain = 1, 0.0
         self.average_reward: float | None = None

@@ -74,12 +74,21 @@ class Chain:
 
     def values(self, policy: Floats, reward: Floats, gamma: float = UNDISCOUNTED) -> Floats:
         """A row of state values for each row of mean rewards per pair."""
-        graph, rewards = self.graph, np.atleast_2d(reward)
-        # Counts reweighted by the policy make it the logged behaviour, which the kernel can follow.
-        sums = np.empty((len(rewards), graph.n_edges, 2))
-        sums[..., 0] = weight = policy[graph.edge_pair] * self.edge_chance
-        sums[..., 1] = weight * rewards[:, graph.edge_pair]
-        return payoffs.follow(counted.Layout(graph), sums, gamma, np.full((graph.n_states, 1), -1, np.int64))
+        (merged, _), flow = self.graph.without_actions, self._flow(policy)
+        earned = np.atleast_2d(reward) * (policy * (self.pair_count > 0))
+        # Counts reweighted by the policy make it the logged behaviour, which the kernel can follow. Any of a
+        # state's edges may carry its reward.
+        sums, carrier = np.zeros((len(earned), merged.n_edges, 2)), np.empty(merged.n_states, np.intp)
+        carrier[merged.edge_pair] = np.arange(merged.n_edges)
+        sums[..., 0], sums[:, carrier, 1] = flow, np.add.reduceat(earned, self.graph.first_pair[:-1], axis=1)
+        return payoffs.follow(
+            counted.Layout(merged), sums, gamma, np.full((merged.n_states, 1), -1, np.int64)
+        )
+
+    def _flow(self, policy: Floats) -> Floats:
+        """A policy's chance of each edge of `graph.without_actions`. Summing the actions out pays when many
+        rewards or turns follow."""
+        return sum_by(self.graph.without_actions[1], policy[self.graph.edge_pair] * self.edge_chance)
 
     def q(self, policy: Floats, reward: Floats, gamma: float = UNDISCOUNTED) -> Floats:
         """The value of each pair, when the policy takes over after it."""
@@ -89,11 +98,9 @@ class Chain:
         """Each state's visits per dialogue within `horizon` turns, and the share of dialogues still going."""
         from scipy import sparse
 
-        graph = self.graph
-        source = graph.pair_state[graph.inner_pair]
-        flow = policy[graph.inner_pair] * self.edge_chance[: graph.n_inner]
-        # The actions are summed out once, which pays over the many turns of a long dialogue.
-        onward = sparse.csr_array((flow, (graph.successor, source)), shape=(graph.n_states,) * 2)
+        graph, _ = self.graph.without_actions
+        entries = self._flow(policy)[: graph.n_inner], (graph.successor, graph.inner_pair)
+        onward = sparse.csr_array(entries, shape=(graph.n_states,) * 2)
         onward.eliminate_zeros()
         visits, present = np.zeros(graph.n_states), starts / starts.sum()
         for _ in range(horizon):

@@ -78,6 +78,14 @@ class Graph:
     def edge_pair(self) -> Codes:
         return np.concatenate([self.inner_pair, self.ending_pair])
 
+    @cached_property
+    def without_actions(self) -> tuple["Graph", Codes]:
+        """The graph with one pair per state and one final state, and each edge's edge in it."""
+        none = np.zeros(self.n_edges, np.int32)
+        after = np.append(self.successor, none[self.n_inner :])
+        moves = Moves(self.pair_state[self.edge_pair], none, after, self.n_inner)
+        return Graph.sized(self.n_states, 1, 1, moves, np.ones(self.n_edges))
+
     def by_pair(self, per_edge: Floats) -> Floats:
         """Sum a number per edge over each pair's edges."""
         return sum_by(self.edge_pair, per_edge, self.n_pairs)

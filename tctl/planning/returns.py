@@ -23,7 +23,7 @@ def discounted_returns(
     from 0 to `len(rewards)`. `gamma` lies in [0, 1].
     """
     gamma = finite_number("gamma", gamma, least=0, most=1)
-    n_threads = thread_count(n_threads)
+    n_threads = None if n_threads is None else thread_count(n_threads)
     rewards = real_array("rewards", rewards, ("steps",))
     rewards = packed(rewards, np.float32 if rewards.dtype == np.float32 else np.float64)
     offsets = integers("offsets", real_array("offsets", offsets, ("episodes + 1",)))
@@ -34,32 +34,38 @@ def discounted_returns(
             "Pass [0, *numpy.cumsum(episode_lengths)]."
         )
 
+    returns = np.empty(len(rewards))
+    if len(rewards) < 2 * PIECE_STEPS:
+        sound = kernel.fill_returns(rewards, offsets, 0, len(rewards), gamma, 0.0, returns)
+    else:
+        sound = _fill_in_pieces(rewards, offsets, gamma, returns, n_threads)
+    if not sound:
+        _explain(rewards, offsets)
+    return returns
+
+
+def _fill_in_pieces(
+    rewards: NDArray[Any], offsets: Offsets, gamma: float, returns: Floats, n_threads: int | None
+) -> bool:
     cuts, carries = _cut(rewards, offsets, gamma, n_threads)
     # The kernel checks the order of the offsets it is given, so these shares must cover them all.
-    shares = offsets.searchsorted(cuts, side="right").tolist()
-    if shares != sorted(shares) or shares[-1] != len(offsets) or np.count_nonzero(offsets[: shares[0]]):
-        _explain(rewards, offsets)
-    returns = np.empty(len(rewards))
+    shares = [0, *offsets.searchsorted(cuts[1:], side="right").tolist()]
 
     def fill(i: int) -> bool:
         ends = offsets[shares[i] : shares[i + 1]]
         return kernel.fill_returns(rewards, ends, cuts[i], cuts[i + 1], gamma, carries[i], returns)
 
-    if not all(run(fill, len(carries), n_threads)):
-        _explain(rewards, offsets)
-    return returns
+    return shares == sorted(shares) and shares[-1] == len(offsets) and all(run(fill, len(carries), n_threads))
 
 
 def _cut(
-    rewards: NDArray[Any], offsets: Offsets, gamma: float, n_threads: int
+    rewards: NDArray[Any], offsets: Offsets, gamma: float, n_threads: int | None
 ) -> tuple[list[int], list[float]]:
     """The bounds of pieces of work, and the return that each piece takes over from the one after it.
 
     A cut moves to the end of its episode if that is near. Only long episodes are cut through.
     """
     n_steps = len(rewards)
-    if n_steps < 2 * PIECE_STEPS:
-        return [0, n_steps], [0.0]
     inner = np.linspace(0, n_steps, n_steps // PIECE_STEPS, endpoint=False, dtype=np.int64)[1:]
     next_ends = offsets.take(offsets.searchsorted(inner), mode="clip").clip(inner, n_steps)
     cuts = [0, *np.where(next_ends - inner <= kernel.EXACT_LENGTH, next_ends, inner).tolist(), n_steps]

@@ -67,18 +67,18 @@ class AdditiveReward(LinearModel):
         # One standard error of the mean score per dialogue: less could not be told from nothing.
         least_cost = 1 / math.sqrt(n_scored) / lengths[scored].mean()
         if not flagged.any():
-            moments = Moments.of(score_only, n_scored, predictors=np.arange(flag), one=one, target=score)
+            moments = Moments.of(score_only, n_scored, n_predictors=flag, one=one, target=score)
             return design.with_weights(_solve(moments, design, least_cost))
 
         # Completion is unknown online, but it can be predicted, from unscored dialogues too. The score is
         # regressed on the flag beside the rest, and the flag's own regression then takes the flag's place.
         gram = both + gram_of(~scored & flagged)
-        moments = Moments.of(gram, n_flagged, predictors=np.arange(flag), one=one, target=flag)
+        moments = Moments.of(gram, n_flagged, n_predictors=flag, one=one, target=flag)
         for_flag = _solve(moments, design, least_cost=0)
         imputed = np.append(for_flag, [0, moments.target_mean - (for_flag * moments.means).sum(), 0])
         score_only[flag] = score_only[:, flag] = (score_only * imputed).sum(axis=1)
         score_only[flag, flag] = (score_only[flag] * imputed).sum()
-        moments = Moments.of(both + score_only, n_scored, predictors=np.arange(one), one=one, target=score)
+        moments = Moments.of(both + score_only, n_scored, n_predictors=one, one=one, target=score)
         for_score = _solve(moments, design, least_cost)
         return design.with_weights(for_score[:flag] + for_score[flag] * for_flag)
 
@@ -93,7 +93,8 @@ def _solve(moments: Moments, design: Design, least_cost: float) -> Floats:
         strength = ridge_strengths(
             moments, group, kind_of_group, _most_varied(moments.gram.diagonal(), group)
         )
-        system = moments.gram + np.diag(strength[group])
+        system = moments.gram.copy()
+        system[np.diag_indices(len(group))] += strength[group]
         for which in np.unique(group[bounded]):
             # Costs are shrunk towards their group's mean. Towards 0, the bound would hide every turn that
             # is cheaper than usual.

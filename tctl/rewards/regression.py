@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from tctl import _parallel
-from tctl._core import gram as kernel
+from tctl._blas import serial_blas
 from tctl._core.interrupts import checkpoint
 from tctl._types import Codes, Flags, Floats, Integers
 from tctl.corpus import Corpus
@@ -15,6 +15,7 @@ _DIALOGUES_PER_PIECE = 10_000
 _MAX_PIECES = 16
 _BYTES_FOR_PIECES = 1 << 28
 _EVIDENCE_ROUNDS = 8
+_SWEEPS = 30
 # How many weights' worth of trust a group puts in the others of its kind.
 _SHARED_EVIDENCE = 3
 # Scores that the model fits exactly would otherwise leave a system too near singular to solve.
@@ -31,6 +32,8 @@ def gram_matrix(
     n_threads: int | None,
 ) -> Floats:
     """Σ weight·x·xᵀ over the `used` dialogues, where x is their counts of `columns`, then their `extras`."""
+    from tctl._core import gram as kernel  # It loads SciPy's BLAS.
+
     dialogues = np.flatnonzero(used)
     most = min(_MAX_PIECES, _BYTES_FOR_PIECES // (8 * (n_columns + 1) ** 2))
     parts = _parallel.pieces(len(dialogues), min(most, 2 * (len(dialogues) // (2 * _DIALOGUES_PER_PIECE))))
@@ -40,8 +43,11 @@ def gram_matrix(
             corpus.steps, corpus.offsets, dialogues[parts[i]], columns, extras, weights, n_columns
         )
 
-    first, *others = _parallel.run(accumulate, len(parts), n_threads)
-    return sum(others, first)
+    with serial_blas():
+        total, *others = _parallel.run(accumulate, len(parts), n_threads)
+    for other in others:
+        total += other
+    return total
 
 
 @dataclass(frozen=True)
@@ -56,17 +62,20 @@ class Moments:
     target_spread: float
 
     @classmethod
-    def of(cls, gram: Floats, n: int, *, predictors: Integers, one: int, target: int) -> Self:
-        """From uncentred sums over n dialogues, in which column `one` is all ones."""
+    def of(cls, gram: Floats, n: int, *, n_predictors: int, one: int, target: int) -> Self:
+        """From uncentred sums over n dialogues, which start with the predictors. Column `one` is all ones."""
         means = gram[one] / gram[one, one]
-        centred = n * (gram / gram[one, one] - np.outer(means, means))
+        centred = gram / gram[one, one]
+        for row, mean in zip(centred, means, strict=True):
+            row -= mean * means
+        centred *= n
         # What is left of a constant column is rounding error, which a weak ridge would magnify.
         varies = centred.diagonal() > 1e-11 * n * (1 + means**2)
-        centred *= np.outer(varies, varies)
+        centred[~varies] = centred[:, ~varies] = 0
         spread = float(np.sqrt(centred[target, target] / n))
-        cross = centred[predictors, target] / (spread or 1)
+        cross = centred[:n_predictors, target] / (spread or 1)
         return cls(
-            centred[np.ix_(predictors, predictors)], cross, n, means[predictors], means[target], spread
+            centred[:n_predictors, :n_predictors], cross, n, means[:n_predictors], means[target], spread
         )
 
 
@@ -108,14 +117,19 @@ def bounded_solve(system: Floats, target: Floats, lowest: Floats) -> Floats:
     """
     from scipy import linalg
 
-    bounded, free = np.isfinite(lowest), np.ones(len(target), np.bool_)
+    from tctl._core import gram as kernel
+
+    # A rough solution shows most of the weights that end on their bounds, which saves factorisations.
+    rough = kernel.descend(system, target, lowest, _SWEEPS)
+    bounded, free = np.isfinite(lowest), rough > lowest + 1e-12
     fewest, patience = len(target) + 1, 0
     slack = 1e-11 * (np.abs(target).max() + 1)
     for _ in range(100 + 10 * len(target)):
         checkpoint()
         weights = np.where(free, 0, lowest)
         if free.any():
-            factor = linalg.cho_factor(system[np.ix_(free, free)], overwrite_a=True, check_finite=False)
+            # NumPy's releases the GIL.
+            factor = np.linalg.cholesky(system[np.ix_(free, free)]).T, False
             weights[free] = linalg.cho_solve(factor, (target - system @ weights)[free], check_finite=False)
         wrong = np.flatnonzero(bounded & np.where(free, weights < lowest, system @ weights - target < -slack))
         if not len(wrong):

@@ -65,15 +65,16 @@ class Catalogue:
     def code_columns(self, logged: LabelRows, rows: Integers, names: Sequence[str] = ()) -> list[Codes]:
         """Some of a log's rows as this model's label codes, -1 for a new label. Columns match by name,
         or else are the `names` given."""
-        columns = []
+        columns, picked = [], logged.codes.take(rows, axis=0)
         for rule, name in zip(self.rules, names or self.names, strict=True):
             if name not in logged.names:
                 raise InputError(
                     f"The model needs the state column {name!r}, but the log was read with "
                     f"state={list(logged.names)}. Read it with state={list(self.names)}."
                 )
-            labels, codes = logged.column(name)
-            columns.append(rule.codes(labels, codes[rows])[codes[rows]])
+            position = logged.names.index(name)
+            codes = picked[:, position].astype(np.intp)
+            columns.append(rule.codes(logged.columns[position], codes).take(codes))
         return columns
 
     def find_rows(self, logged: LabelRows, rows: Integers, names: Sequence[str] = ()) -> Codes:

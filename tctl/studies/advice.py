@@ -115,7 +115,7 @@ def _changes(
     search: Search, space: Space, randomised: bool, executor: Executor | None, n_threads: int | None
 ) -> list[Change]:
     paths, graph, n = search.paths, search.paths.graph, len(search.paths.corpus)
-    cells = max(n, graph.n_edges, len(search.swaps.current))
+    cells = max(n, graph.n_edges)
     pool: dict[str, Any] = {"executor": executor, "n_threads": n_threads}
     pool["batch_size"] = max(1, min(_MOST_AT_ONCE, _CELLS_AT_ONCE // cells))
     lift, error, chosen = (column[..., 0] for column in search.held_out(paths.score[:, None]))

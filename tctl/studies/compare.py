@@ -3,15 +3,18 @@
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Executor
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
+from tctl._blas import serial_blas
 from tctl._table import Result, Table, cell_text
 from tctl._types import Floats, Integers
 from tctl.corpus import Corpus, require_corpus
 from tctl.errors import one_of
+from tctl.recode import compacted
 from tctl.rewards import METHODS, TCTL, RewardModel
 from tctl.rewards.tally import survey_scores
 from tctl.studies import engine
@@ -200,9 +203,11 @@ def compare(
         for model in copies:
             model.clone().fit(corpus, warn=False)
     work = partial(_predict_fold, corpus, copies, fold, usable)
-    by_fold = engine.run_items(
-        work, len(usable), title="Cross-validating", executor=executor, n_threads=n_threads
-    )
+    # Otherwise the folds would take turns at their regressions.
+    with serial_blas() if executor is None else nullcontext():
+        by_fold = engine.run_items(
+            work, len(usable), title="Cross-validating", executor=executor, n_threads=n_threads
+        )
     predictions = np.full((len(copies) + 1, len(corpus)), np.nan)
     for held_out, predicted in zip(usable, by_fold, strict=True):
         predictions[:, fold == held_out] = predicted
@@ -244,7 +249,7 @@ def _can_rank(score: Floats, test: Integers, train: Integers) -> bool:
 def _predict_fold(
     corpus: Corpus, models: list[RewardModel], fold: Integers, usable: list[int], i: int
 ) -> list[Floats]:
-    train, test = corpus.take(fold != usable[i]), corpus.take(fold == usable[i])
+    train, test = corpus.take(fold != usable[i]), compacted(corpus.take(fold == usable[i]))
     return [
         *(model.clone().fit(train, warn=False).predict(test) for model in models),
         length_predictions(train, test),

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tctl._codes import sum_by
+from tctl._core import swaps as kernel
 from tctl._types import Flags, Floats, Integers, Offsets
 from tctl.planning.chain import Chain, share
 from tctl.planning.choices import SOONER
@@ -74,12 +75,12 @@ class Search:
         #: The dialogues that hold each pair.
         self.reach = np.diff(self.visits.indptr).astype(np.float64)
         self.swaps = swaps = candidates(paths.chain, self.reach, free, min_count, randomised)
-        self.states, self._first, self._place = np.unique(
-            paths.graph.pair_state[swaps.current], return_index=True, return_inverse=True
-        )
+        self.states, first = np.unique(paths.graph.pair_state[swaps.current], return_index=True)
+        self._first = np.append(first, len(swaps.current))
+
         # Only the pairs of some swap need their scores summed, and those by fold.
         self._pairs, places = np.unique(np.append(swaps.current, swaps.proposed), return_inverse=True)
-        self._sides = places.reshape(2, -1)
+        self._sides = places[: len(swaps.current)], places[len(swaps.current) :]
         cells = self.visits[self._pairs].tocoo()
         rows = paths.fold[cells.col].astype(np.int64) * len(self._pairs) + cells.row
         self._by_fold = sparse.csc_array(
@@ -109,14 +110,8 @@ class Search:
         values = chain.values(chain.logged, rewards)
         modelled = (rewards.T + chain.successors(values.T))[self._pairs]
         q = (total + _TRUSTED_VISITS * modelled) / (count + _TRUSTED_VISITS)
-        current, proposed = self._sides
-        both = count[current] + count[proposed]
-        variance = _variance(total[current] + total[proposed], squares[current] + squares[proposed], both)
-        error = np.sqrt(variance * share(both, count[current] * count[proposed]))
-        merit = self.reach[self.swaps.current, None] * (q[proposed] - q[current] - error)
-        merit = np.where(count[current] * count[proposed] > 0, merit.round(6), -np.inf)
-        is_best = merit == np.maximum.reduceat(merit, self._first)[self._place]
-        return np.minimum.reduceat(np.where(is_best, np.arange(len(merit))[:, None], len(merit)), self._first)
+        sums = (np.ascontiguousarray(columns) for columns in (q, total, squares))
+        return kernel.choose(self._first, *self._sides, self.reach[self._pairs], count[:, 0], *sums)
 
     def best(self, times: Floats) -> Offsets:
         """Each state's swap, if each dialogue were logged so many times."""

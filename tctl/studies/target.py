@@ -58,12 +58,17 @@ class Target:
         moves = Moves(state[logged.state], action, state[logged.next_state], logged.n_inner)
         paths = Paths.of(corpus, len(examples), len(actions), moves, seed)
 
+        asked = np.arange(len(examples))
+        if isinstance(policy, SafePolicy):
+            known = space.states.find_rows(corpus.states, rows[examples])
+            asked = np.flatnonzero((known >= 0) & (policy.choice[known] >= 0))
         if learnt:
-            labels = corpus.states.decode(rows[examples])
+            labels = corpus.states.decode(rows[examples[asked]])
         else:
             coded = zip(space.states.rules, columns, strict=True)
             labels = {rule.labels.name: rule.labels.decode(column[examples]) for rule, column in coded}
-        state_of, action_of, chance_of = _advice(policy, as_states(labels, len(examples)), space, actions)
+        state_of, action_of, chance_of = _advice(policy, as_states(labels, len(asked)), space, actions)
+        state_of = asked[state_of]
         advised = np.bincount(state_of, minlength=len(examples)) > 0
         pair = paths.graph.find_pairs(state_of, np.where(action_of < paths.graph.n_actions, action_of, -1))
         new = pair < 0
@@ -87,8 +92,6 @@ def _advice(
     """A state, an action and a probability for each of the policy's choices. New labels join `actions`."""
     codes, choices = {label: code for code, label in enumerate(actions)}, []
     for state, values in enumerate(states):
-        if isinstance(policy, SafePolicy) and not policy.changes(values):
-            continue
         for label, probability in action_probabilities(policy, values).items():
             if label not in codes:
                 codes[label] = space.find_action(label)
