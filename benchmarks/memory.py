@@ -1,4 +1,4 @@
-"""Measures the peak memory of reading a large log and fitting TCTL to it.
+"""Measures the peak memory of reading a large log and fitting TCTL to it, and how the time grows.
 
     python -m benchmarks.memory [--decisions 1e8] [--format parquet]
 
@@ -12,6 +12,7 @@ import re
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,7 @@ from tctl.io.write import save_table
 DIALOGUES_PER_FILE = 120_000
 MOST_BYTES = 6e9
 SLACK_BYTES = 300e6
+MOST_GROWTH = 12
 
 
 def write_log(folder, n_decisions, kind):
@@ -43,6 +45,15 @@ def peak_bytes():
     return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
+def seconds_per_decision(files, state):
+    """After one file, which pays for the imports."""
+    tctl.TCTL().fit(tctl.read(files[0], state=state), warn=False)
+    start = time.perf_counter()
+    corpus = tctl.read(files, state=state)
+    tctl.TCTL().fit(corpus, warn=False)
+    return (time.perf_counter() - start) / corpus.n_decisions
+
+
 def measure(folder, state):
     start = time.perf_counter()
     corpus = tctl.read(folder, state=state)
@@ -58,7 +69,23 @@ def measure(folder, state):
     print(f"corpus: {size / 1e6:,.0f} MB, with a {corpus.steps.itemsize}-byte code a decision")
     print(f"read: {read - start:.2f} s, peak {reading_peak / 1e6:,.0f} MB (limit {limit / 1e6:,.0f} MB)")
     print(f"fit: {fitted - read:.2f} s, peak {peak / 1e6:,.0f} MB (limit {MOST_BYTES / 1e6:,.0f} MB)")
-    sys.exit(reading_peak > limit or peak > MOST_BYTES)
+    return reading_peak <= limit and peak <= MOST_BYTES
+
+
+def in_fresh_process(job, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(job, *arguments).result()
+
+
+def grows_evenly(folder, state):
+    files = sorted(folder.iterdir())
+    rounds = [
+        [in_fresh_process(seconds_per_decision, some, state) for some in (files, files[::10])]
+        for _ in range(3)
+    ]
+    whole, tenth = np.min(rounds, axis=0)
+    print(f"ten times the input takes {10 * whole / tenth:.1f} times as long (limit {MOST_GROWTH})")
+    return 10 * whole / tenth <= MOST_GROWTH
 
 
 if __name__ == "__main__":
@@ -68,7 +95,5 @@ if __name__ == "__main__":
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         state = write_log(Path(name), args.decisions, args.format)
-        reader = multiprocessing.get_context("spawn").Process(target=measure, args=(name, state))
-        reader.start()
-        reader.join()
-    sys.exit(reader.exitcode)
+        results = in_fresh_process(measure, name, state), grows_evenly(Path(name), state)
+    sys.exit(not all(results))

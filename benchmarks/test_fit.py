@@ -1,5 +1,6 @@
 """Fitting and using the tabular rewards, beside vectorised NumPy."""
 
+from bisect import bisect
 from itertools import pairwise
 from operator import itemgetter
 
@@ -72,18 +73,17 @@ def test_predict_10M_decisions(race, size):
     )
 
 
-def test_step_reward_1000_calls(race):
-    model = tctl.TCTL().fit(tctl.simulate.restaurant(1300), warn=False)
-    live = tctl.simulate.restaurant(200, seed=1)
-    rows, key = list(tctl.log_table(live)), itemgetter(*live.features)
-    steps = [
+def steps_of(rows):
+    return [
         (row, row["action"], after, row["turn"] == 0, after["action"] is None)
         for row, after in pairwise(rows)
         if row["action"]
     ][:1000]
+
+
+def race_to_reward(race, model, steps, key, rewards):
     table = {
-        (key(s), a, key(after), *flags): r
-        for (s, a, after, *flags), r in zip(steps, model.rewards(live), strict=False)
+        (key(s), a, key(after), *flags): r for (s, a, after, *flags), r in zip(steps, rewards, strict=False)
     }
 
     def look_up(state, action, next_state, *, first, done):
@@ -100,3 +100,25 @@ def test_step_reward_1000_calls(race):
         target=1 / 5,
         calls=10,
     )
+
+
+def test_step_reward_1000_calls(race):
+    model = tctl.TCTL().fit(tctl.simulate.restaurant(1300), warn=False)
+    live = tctl.simulate.restaurant(200, seed=1)
+    race_to_reward(
+        race, model, steps_of(tctl.log_table(live)), itemgetter(*live.features), model.rewards(live)
+    )
+
+
+def test_step_reward_1000_calls_with_a_binned_number(race):
+    rng, edges = np.random.default_rng(0), [0.3, 0.6]
+    log = tctl.log_table(tctl.simulate.restaurant(1300)).to_dict()
+    log["confidence"] = rng.random(len(log["turn"])).tolist()
+    corpus = tctl.read(log, state=["food", "area", "confidence"])
+    model = tctl.AdditiveReward(states=tctl.States(bins={"confidence": edges})).fit(corpus)
+    steps = steps_of(list(tctl.Table(log)))
+
+    def key(state):
+        return state["food"], state["area"], bisect(edges, state["confidence"])
+
+    race_to_reward(race, model, steps, key, model.rewards(corpus))

@@ -8,7 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 from pyarrow import compute
 
 from tctl._core.texts import joined
@@ -114,6 +116,11 @@ def _in_python(write: Callable[[Any], str]) -> Callable[[Any], Any]:
     return lambda column: pa.array([v if v is None else write(v) for v in column.to_pylist()], pa.string())
 
 
+def _is_word(text: NDArray[np.uint8]) -> bool:
+    """Whether the bytes are digits or lie from A to ~, but for a backslash: quicker than a search."""
+    return bool((((text - ord("0") < 10) | (text - ord("A") < 62)) & (text != ord("\\"))).all())
+
+
 def _json_values(column: Any) -> tuple[Any, str]:
     """The values as text, and the mark to put on either side of each."""
     if pa.types.is_floating(column.type):
@@ -122,7 +129,7 @@ def _json_values(column: Any) -> tuple[Any, str]:
         return column.cast(pa.string()), ""
     if column.type != pa.string():
         return _in_python(to_json)(column), ""
-    if occurs(r'[^ -~]|["\\]', content(column)):
+    if not _is_word(text := content(column)) and occurs(r'[^ -~]|["\\]', text):
         return _per_value(column, _in_python(json.dumps)), ""
     if column.null_count:
         return compute.binary_join_element_wise('"', column, '"', ""), ""
@@ -144,6 +151,8 @@ def _csv_cells(column: Any) -> Any:
     # Most text needs no change, and a hyphen matters only at the start of a cell.
     special = f'[",;{_FORMULA_MARKS}]|{UNPRINTABLE}'
     text = content(column)
+    if _is_word(text):
+        return column
     if occurs(special, text) or (
         occurs("-", text) and matches(column.drop_null(), r"^[\s\pZ\x{FEFF}]*-").any()
     ):
