@@ -187,16 +187,18 @@ class Scan:
     def _with_room(self, role: str) -> NDArray[Any]:
         absent = _ABSENT.get(role, np.float64("nan"))
         values = self._of_dialogue.setdefault(role, np.empty(0, absent.dtype))
-        if len(values) < len(self.ids):
-            room = np.full(max(len(self.ids) - len(values), len(values) // 2), absent)
-            values = self._of_dialogue[role] = np.concatenate([values, room])
+        if (n_held := len(values)) < len(self.ids):
+            # In place, since touching fresh memory slows a large log. Nothing keeps a view of it.
+            values.resize(max(len(self.ids), n_held + n_held // 4), refcheck=False)
+            values[n_held:] = absent
         return values
 
     def finish(self, role: str) -> NDArray[Any] | None:
         """Each dialogue's value, or None if the log has no such column."""
         if role not in self._of_dialogue:
             return None
-        values = self._with_room(role)[: len(self.ids)].copy()
+        values = self._with_room(role)
+        values.resize(len(self.ids), refcheck=False)
         del self._of_dialogue[role]
         return values
 
