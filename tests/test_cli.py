@@ -291,8 +291,8 @@ def test_importing_tctl_loads_no_heavy_library():
 
 def test_a_model_remembers_how_its_log_spelt_no_action(tmp_path, capsys):
     log, saved = tmp_path / "log.csv", str(tmp_path / "model.tctl")
-    log.write_text("dialogue,s,action,score\n1,a,ask,1\n1,b,-,\n2,a,ask,5\n2,c,-,\n")
-    assert main(["fit", str(log), "--state", "s", "--missing=-", "-o", saved]) == 0
+    log.write_text("dialogue,s,action,score\n1,a,ask,1\n1,b,NA,\n2,a,ask,5\n2,c,NA,\n")
+    assert main(["fit", str(log), "--state", "s", "--missing=NA", "-o", saved]) == 0
     capsys.readouterr()
     assert main(["score", saved, str(log), "--turns"]) == 0
     assert len(capsys.readouterr().out.splitlines()) == 1 + 2

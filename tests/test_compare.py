@@ -1,5 +1,7 @@
 """Cross-validation by group, its intervals and its verdict."""
 
+import threading
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -214,3 +216,14 @@ def test_the_size_of_an_outlying_score_does_not_matter():
 def test_two_equal_models_are_refused():
     with pytest.raises(tctl.InputError, match="one name"):
         tctl.compare(tctl.simulate.restaurant(50), models=[tctl.TCTL(), tctl.TCTL()])
+
+
+def test_a_subclass_may_fit_in_a_thread_of_its_own():
+    class Threaded(tctl.AdditiveReward):
+        def fit(self, corpus, **options):
+            worker = threading.Thread(target=super().fit, args=[corpus], kwargs=options, daemon=True)
+            worker.start()
+            worker.join(60)
+            return self
+
+    assert tctl.compare(tctl.simulate.restaurant(100), models=[Threaded()]).best.overall.spearman > 0.5

@@ -257,3 +257,8 @@ def test_every_form_of_given_splits():
 def test_mistakes(arguments, message):
     with pytest.raises(tctl.InputError, match=message):
         learning_curve(**{"corpus": CALLS, "sizes": [3], "repeats": 2} | arguments)
+
+
+def test_a_common_far_score_is_kept_when_the_model_clips_nothing():
+    corpus = CALLS.with_scores(np.where(np.arange(400) % 5, CALLS.score, -99))
+    assert tctl.learning_curve(corpus, [50], models=[TCTL(clip_outliers=False)], repeats=5).n_usable.all()

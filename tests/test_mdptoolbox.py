@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 
 import mdptoolbox as original
 import numpy as np
@@ -416,3 +417,11 @@ ValueIteration(*mdptoolbox.example.forest(), 0.9).run()
 assert util.check and error.Error and "mdptoolbox" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_threads_may_run_one_solver():
+    P, R = random_model(300, 4, 300, np.random.default_rng(0))
+    solver = mdptoolbox.mdp.PolicyIteration(P, R, 0.9)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: solver.run(), range(40)))
+    assert copy.deepcopy(solver).policy == solved(mdptoolbox, "PolicyIteration", P, R, 0.9).policy

@@ -118,3 +118,21 @@ def test_a_look_up_cannot_reach_outside_a_transition():
         Stepper(finder, finder, int, 1, beyond, ([], []), ([], []))
     with pytest.raises(ValueError, match="disagree"):
         LookUp([Code.STATE], np.zeros((3, 1), int), np.zeros(3))
+
+
+def test_an_error_from_a_users_value_is_not_swallowed():
+    class Interrupted(dict):
+        def __getitem__(self, key):
+            raise KeyboardInterrupt
+
+        def __hash__(self):
+            raise KeyboardInterrupt
+
+    for state in (Interrupted(), {"s": Interrupted()}):
+        with pytest.raises(KeyboardInterrupt):
+            model_of().policy.act(state)
+
+
+def test_a_number_and_an_equal_enum_find_the_same_label():
+    model, number = model_of(), enum.IntEnum("Number", {"thai": 9})
+    assert reward(model, number.thai) == reward(model, 9) == reward(model_of(), 9)

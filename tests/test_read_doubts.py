@@ -57,7 +57,7 @@ def test_real_labels_are_not_taken_for_gaps(read):
     ]
 
 
-@pytest.mark.parametrize("code", ["NA", "-", "-99", "#REF!"])
+@pytest.mark.parametrize("code", ["NA", "null", "#REF!"])
 def test_declared_codes_cover_actions_and_groups(read, code):
     content = "dialogue,s,action,group\n1,a,ask,ann\n1,b,?,?\n2,a,ask,?\n3,a,ask,?\n"
     corpus = read(content.replace("?", code), missing=[code])
@@ -227,3 +227,32 @@ def test_paths_that_would_lose_or_repeat_rows(frame, tmp_path):
     ):
         with pytest.raises(tctl.InputError, match=message):
             tctl.read(source, state=["s"])
+
+
+@pytest.mark.parametrize("code", ["0", "-1", "transfer"])
+def test_a_scores_code_is_still_an_action_and_a_group(read, code):
+    rows = (f"{i},a,ask,{i + 1},{code}\n{i},b,{code},{i + 1},{code}\n" for i in range(12))
+    corpus = read("dialogue,s,action,score,group\n" + "".join(rows), missing=[code])
+    assert (corpus.n_decisions, set(corpus.group.tolist())) == (24, {0})
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        'dialogue,s,text,action,score\n1,a,"1,2,3\n4,5,6",ask,1\n',
+        'dialogue,s,action,text\n1,a,ask,"Your total:\n$1,200 for 1,000 of 2,000 seats"\n',
+        'dialogue,s,action,text\nc1,a,ask,"def f():\n  g(a,b,c,d)"\n',
+    ],
+)
+def test_quoted_lines_that_only_have_a_rows_width_are_text(read, rows):
+    assert read(rows).n_decisions == 1
+
+
+def test_a_dialogue_called_mean_is_no_total(read):
+    assert read(H + "mean,a,x,1\nmode,a,x,2\nmean,b,x,1\nmode,b,x,2\n").ids == ["mean", "mode"]
+
+
+def test_a_folder_that_names_an_experiment_is_no_column(tmp_path):
+    (tmp_path / "reward=shaped").mkdir()
+    (tmp_path / "reward=shaped/log.csv").write_text(H + "1,a,ask,1\n")
+    assert tctl.read(tmp_path, state=["s"]).reward is None

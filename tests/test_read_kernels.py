@@ -101,11 +101,16 @@ def test_small_counts(texts):
         assert found is None
 
 
-@given(st.text("a,\n\r", max_size=12), st.integers(0, 2), st.integers(0, 2))
+@given(
+    st.lists(st.sampled_from(["a", "1", ",", ",1", "\n", "\r", "\n1,"]), max_size=6).map("".join),
+    st.integers(0, 2),
+    st.integers(0, 2),
+)
 def test_quotes_around_whole_rows_are_found(inside, before, after):
-    text, width = "a," * before + f'"{inside}"' + ",a" * after, before + 1 + after
-    parts = [line for line in text.splitlines() if line]
-    expected = len(parts) > 1 and all(line.count(",") == width - 1 for line in parts)
+    text, width = "1," * before + f'"{inside}"' + ",1" * after, before + 1 + after
+    rows = [line.split(",") for line in text.splitlines() if line]
+    numeric = {tuple(i for i, cell in enumerate(row) if cell[:1] == "1" and i != before) for row in rows}
+    expected = len(rows) > 1 and {*map(len, rows)} == {width} and len(numeric) == 1 and numeric != {()}
     assert whole_rows(memoryview(bytearray(text.encode())), ord(","), width, True)[1] == expected
 
 

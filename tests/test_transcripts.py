@@ -249,7 +249,10 @@ def test_a_conversation_without_a_decision_keeps_its_position():
         ({"messages": [user(), call("")]}, ", message 1: a tool call has no name. Give"),
         ({"messages": [reply([{"type": "tool_use", "name": "a"}])]}, ", message 0: .*'tool_use' part"),
         ({"messages": [reply([{"toolUse": {"name": "a"}}])]}, ", message 0: .*'toolUse' part"),
-        ({"messages": [reply() | {"toolCalls": [{"name": "a"}]}, result()]}, ", message 1: a tool answers"),
+        (
+            {"messages": [{"role": "assistant", "toolCalls": [{"name": "a"}]}, result()]},
+            ", message 1: a tool answers",
+        ),
         ({"messages": [{"role": "assistant", "parts": [{}]}, result()]}, ", message 1: a tool answers"),
         ({"id": 1.2345678901234567e18}, ": 'id' is a number so long that it was rounded"),
         ({"messages": "Hi"}, ": the messages are 'Hi'. Give a list"),
@@ -491,3 +494,11 @@ def test_tau_airline_needs_only_field_names(run, real_logs):
         (name.removeprefix("task").replace("-trial", "/"), action.replace("respond", "reply"))
         for name, action in zip(table.dialogue, table.action, strict=True)
     ]
+
+
+def test_a_call_written_in_the_text_is_a_reply():
+    messages = [
+        {"role": "assistant", "content": "<tool_call>f</tool_call>"},
+        {"role": "tool", "content": "ok"},
+    ]
+    assert read_transcripts([{"messages": messages}]).actions.columns[0].spellings == ("", "reply")

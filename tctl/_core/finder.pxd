@@ -28,4 +28,3 @@ cdef class RowFinder:
 
     # Writes a code per column, and returns the row's.
     cdef i64 code(self, state, i32* codes) except -2
-    cdef read(self, state, name)

@@ -4,7 +4,7 @@ Everything here holds the GIL, and keeps nothing of a call but complete entries 
 share it.
 """
 
-from cpython.exc cimport PyErr_Clear
+from cpython.exc cimport PyErr_Clear, PyErr_ExceptionMatches, PyErr_Occurred
 from cpython.mem cimport PyMem_Free, PyMem_Malloc
 from cpython.object cimport PyObject
 from cpython.ref cimport Py_XDECREF
@@ -24,7 +24,16 @@ cdef extern from "Python.h":
     long PyLong_AsLong(PyObject* number)
 
 MOST_REMEMBERED = 1 << 17
+cdef object _NO_HASH = TypeError, _NO_SUCH_KEY = (LookupError, TypeError)
 _PLAIN = (str, int, type(None), np.integer, np.bool_, Enum)
+
+
+cdef int forgive(kinds) except -1:
+    """Clear the error that is set if it is of these kinds. Any other, such as Ctrl-C, goes on."""
+    if not PyErr_ExceptionMatches(kinds):
+        return -1
+    PyErr_Clear()
+    return 0
 
 
 cdef class RowIndex:
@@ -96,7 +105,8 @@ cdef class Coder:
         cdef PyObject* found = PyDict_GetItemWithError(self.known, value)
         if found != NULL:
             return PyLong_AsLong(found)
-        PyErr_Clear()  # The value may have no hash.
+        if PyErr_Occurred():
+            forgive(_NO_HASH)
         cdef i32 code = self.compute(value)
         if equal_means_same_label(value):
             if len(self.known) >= MOST_REMEMBERED:
@@ -128,21 +138,14 @@ cdef class RowFinder:
         for i in range(self.index.width):
             found = PyObject_GetItem(state, PyTuple_GetItem(self.names, i))
             if found == NULL:
-                PyErr_Clear()
-                value = self.read(state, self.names[i])
-            else:
-                value = <object>found
-                Py_XDECREF(found)
+                forgive(_NO_SUCH_KEY)
+                self.refuse(state)
+                raise ValueError("refuse must raise")
+            value = <object>found
+            Py_XDECREF(found)
             codes[i] = (<Coder>PyTuple_GetItem(self.coders, i)).code(value)
         i = self.index.position(codes, NULL)
         return i if i >= 0 else self.otherwise
-
-    cdef read(self, state, name):
-        try:
-            return state[name]
-        except (LookupError, TypeError):
-            self.refuse(state)
-            raise
 
     def find(self, state, bint with_codes=False):
         """The row's code. `with_codes` gives each column's instead."""

@@ -2,7 +2,7 @@
 
 from libc.string cimport memchr
 
-from .types cimport i64, u8
+from .types cimport i64, u8, u64
 
 
 cdef inline bint is_break(u8 byte) noexcept nogil:
@@ -23,26 +23,33 @@ cdef inline i64 after_last_break(const u8* text, i64 start, i64 stop, i64 otherw
 cdef bint holds_rows(
     const u8* text, i64 n, i64 cell, i64 close, u8 separator, i64 width, bint final
 ) noexcept nogil:
-    """Whether a quoted cell spans lines, of which each would be a whole row without the quotes."""
+    """Whether a quoted cell spans lines that would be whole rows without the quotes, with numbers in some
+    columns, and in the same ones."""
     if close - cell <= width or not (
         memchr(text + cell, c"\n", close - cell) or memchr(text + cell, c"\r", close - cell)
     ):
         return False
     cdef i64 at, n_cells = 1, line = after_last_break(text, 0, cell, 0)
-    cdef bint spaced = text[cell + 1] == c" ", indents = separator == c"\t" or separator == c"|"
-    for at in range(line, n):
-        if is_break(text[at]):
-            if at > line and n_cells != width:
-                return False
+    cdef u64 column, numeric = 0, first_numeric = 0, quoted = 0
+    cdef bint starts = True
+    for at in range(line, n + final):
+        column = 1ULL << (n_cells - 1 & 63)
+        if at == n or is_break(text[at]):
+            if at > line:
+                numeric &= ~quoted
+                first_numeric = first_numeric or numeric
+                if n_cells != width or not numeric or numeric != first_numeric:
+                    return False
             if at > close:
                 return True
-            line, n_cells = at + 1, 1
+            line, n_cells, numeric, starts = at + 1, 1, 0, True
         elif text[at] == separator:
-            n_cells += 1
-            # Prose has a space after a comma, and code and drawn tables start with a tab or a bar.
-            if cell < at < close and ((text[at + 1] == c" " and not spaced) or (indents and at == line)):
-                return False
-    return final and n_cells == width
+            n_cells, starts = n_cells + 1, True
+        elif starts and text[at] != c" " and text[at] != c"-":
+            quoted |= column if at == cell else 0
+            numeric |= column if c"0" <= text[at] <= c"9" else 0
+            starts = False
+    return False
 
 
 cdef (i64, bint) scan(u8* text, i64 n, u8 separator, i64 width, bint final) noexcept nogil:

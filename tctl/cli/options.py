@@ -15,6 +15,7 @@ from tctl.cli.output import tell_notes
 from tctl.corpus import Corpus
 from tctl.errors import InputError, TctlWarning
 from tctl.io import read
+from tctl.io.columns import JOINED
 from tctl.states import States
 
 COLUMNS = {
@@ -32,7 +33,6 @@ COLUMNS = {
 _CHAT_ONLY = ("messages", "features")
 _TABLE_ONLY = ("action", "turn", "reward", "propensity")
 # For transcripts, these may name several fields.
-_JOINED = ("dialogue", "group")
 _OTHER_OPTIONS = ("missing", "case", "encoding", *_CHAT_ONLY)
 # Told by identity from the empty list that --state '' gives.
 _NO_STATE: list[str] = []
@@ -71,7 +71,7 @@ def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
     group = parser.add_argument_group("the log's columns", "Give '' to ignore an optional column.")
     for role in columns:
         how: dict[str, Any] = {"type": names, "action": "extend"} if role == "action" else {}
-        how |= {"action": "append"} if role in _JOINED else {}
+        how |= {"action": "append"} if role in JOINED else {}
         group.add_argument(f"--{role}", metavar="COLUMN", help=COLUMNS[role], **how)
     if "score" in columns:
         group.add_argument(
@@ -79,7 +79,7 @@ def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
             type=names,
             action="extend",
             metavar="A,B",
-            help="values that mean no score, flag, group or action: --missing=-99",
+            help="values that mean no score: --missing=-99",
         )
     group.add_argument("--case", choices=["merge", "keep"], help="for labels that differ only in letter case")
     group.add_argument("--encoding", help="default: utf-8")
@@ -96,8 +96,16 @@ def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
 
 def read_log(args: Namespace, **defaults: Any) -> Corpus:
     """The log, a table or transcripts, read with the options given, or else with `defaults`."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", TctlWarning)
+        corpus = _read(args, defaults)
+    tell_notes(str(warning.message) for warning in caught)
+    return corpus
+
+
+def _read(args: Namespace, defaults: dict[str, Any]) -> Corpus:
     given = {name: getattr(args, name, None) for name in (*COLUMNS, *_OTHER_OPTIONS)}
-    given |= {role: ",".join(fields) for role in _JOINED if (fields := given[role])}
+    given |= {role: ",".join(fields) for role in JOINED if (fields := given[role])}
     options: dict[str, Any] = {
         name: None if value == "" else value for name, value in given.items() if value is not None
     }
@@ -131,7 +139,7 @@ def _read_transcripts(log: str, defaults: dict[str, Any], options: dict[str, Any
     if unfit := [name for name in _TABLE_ONLY if options.get(name)]:
         hint = " To name the field with a conversation's outcome, use --score." * (unfit[0] == "reward")
         raise InputError(f"--{unfit[0]} names a column of a table, but these are transcripts.{hint}")
-    for role in _JOINED:
+    for role in JOINED:
         if options.get(role):
             options[role] = names(options[role])
     if function := options.pop("features", None):
@@ -139,11 +147,7 @@ def _read_transcripts(log: str, defaults: dict[str, Any], options: dict[str, Any
             raise InputError("The model was fitted with the default features. Leave out --features.")
         options["features"] = feature_file.function(function)
     arguments = {name: value for name, value in (defaults | options).items() if name not in _TABLE_ONLY}
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", TctlWarning)
-        corpus = read_transcripts(log, **arguments)
-    tell_notes(str(warning.message) for warning in caught)
-    return corpus
+    return read_transcripts(log, **arguments)
 
 
 def add_states(parser: ArgumentParser, *, final: bool = True) -> None:

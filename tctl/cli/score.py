@@ -27,6 +27,7 @@ def run(args: Namespace) -> None:
     model = load(args.model).set_params(n_threads=args.threads)
     # Columns that are not needed are not read at all, so a fault in them cannot matter.
     columns = dict.fromkeys(options.COLUMNS) | model.read_options
+    columns["missing"] = model.outcome_options.get("missing", ())
     if args.anchor:
         columns["score"] = model.outcome_options.get("score", "score")
     with progress("Reading"):

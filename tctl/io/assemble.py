@@ -94,15 +94,14 @@ def _no_action(
 ) -> tuple[Flags, set[str]]:
     """Which actions stand for none, and how they are spelt. Where a word such as NA stands decides."""
     request = log.request
-    words = {*MISSING_WORDS, *request.missing_keys}
-    is_word = [np.array([label_key(s, "merge") in words for s in c.spellings]) for c in actions.columns]
+    is_word = [
+        np.array([label_key(s, "merge") in MISSING_WORDS for s in c.spellings]) for c in actions.columns
+    ]
     absent = np.all([flags[codes] for flags, codes in zip(is_word, actions.codes.T, strict=True)], axis=0)
     gaps, rows = set(), None
     for action in np.flatnonzero(absent):
         word = max(labels[0] for labels in actions.decode(np.array([action])).values())
-        declared = label_key(word, "merge") in request.missing_keys
-        # A score's code, such as 0, may also number an action.
-        if word and not (declared and not word.isdigit()):
+        if word and label_key(word, "merge") not in request.missing_keys:
             if rows is None:
                 rows = _Piece(log, columns, starts, 0, len(starts) - 1)
                 if "turn" in columns:
@@ -113,7 +112,7 @@ def _no_action(
             rows.refuse(nameless, request.dialogue, "has neither an id nor an action. Delete the row.")
             acted = (here & rows.continued).any() or here[rows.first].any()
             ends_all = len(rows.last) >= _ENOUGH_ENDS and here[rows.last].all()
-            if acted == ends_all and not declared:
+            if acted == ends_all:
                 rows.refuse(
                     here & rows.continued if (here & rows.continued).any() else here,
                     request.action[0],

@@ -19,7 +19,6 @@ from tctl.io.columns import BadRowError
 _NUMBER = r"^(?:[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]+)?|[+-]?inf(?:inity)?)$"
 _THOUSANDS = r"^[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 _MEND = "Correct it, leave the cell empty, or declare it missing (--missing)."
-_DECIMAL_COMMA = r"^(-?[0-9]+),([0-9]+)$"
 # A spreadsheet's short form, a float of 16 digits or more, and C's %g. R writes an exact 100000 as 1e+05.
 _ROUNDED = r"^-?[0-9](([.,][0-9]+)?(E\+[0-9]+|e\+0*(1[5-9]|[2-9][0-9]))|\.[0-9]{5}e\+[0-9]+)$"
 # A spreadsheet's errors in English, German, French, Spanish, Italian, Portuguese and Dutch.
@@ -149,13 +148,15 @@ def spreadsheet_error(index: int, error: str, column: str | None = None) -> BadR
 
 
 def names(column: Any, missing: Collection[str], may_lack: bool = False) -> Any:
-    """A comparable column as ids. If they `may_lack`, those in `missing` are empty."""
+    """A comparable column as ids. If they `may_lack`, words such as NA in `missing` are empty."""
     column = _decoded(column)
     if pa.types.is_floating(column.type):
         values = column.to_numpy(zero_copy_only=False)
         _refuse_rounded(np.abs(values) >= 2.0 ** (np.finfo(values.dtype).nmant + 1))
     ids = text(column)
-    ids = compute.if_else(among(ids, missing), "", ids) if missing and may_lack else ids
+    # A score's code, such as 0, may also name a group.
+    if may_lack and (words := set(MISSING_WORDS).intersection(missing)):
+        ids = compute.if_else(among(ids, words), "", ids)
     if content(ids).min(initial=255) <= ord("+"):
         ids = without_errors(ids, missing, _ERRORS | {"#n/a"})
         if ord("+") in content(ids):
@@ -263,5 +264,5 @@ def _parse(cells: Any, missing_words: Collection[str], decimal_comma: bool) -> F
 
 
 def with_decimal_points(cells: Any) -> Any:
-    """Text in which each number with a decimal comma has a point instead."""
-    return compute.replace_substring_regex(cells, _DECIMAL_COMMA, r"\1.\2")
+    """Where every comma in a number is a decimal mark, even in 1,20 or 1,234, puts a point instead."""
+    return compute.replace_substring_regex(cells, r"^(-?[0-9]+),([0-9]+)$", r"\1.\2")

@@ -14,6 +14,8 @@ from tctl._types import Case
 from tctl.errors import InputError
 
 MAX_TITLE_ROWS = 50
+#: The roles that several fields of a transcript may fill together.
+JOINED = ("dialogue", "group")
 #: Some thousands of rows, as Arrow arrays by requested column name.
 Batch: TypeAlias = dict[str, Any]
 #: A batch, or a function that any thread may call to load one.

@@ -66,9 +66,10 @@ def walk(
             elif kind is User:
                 last_input = "user"
             elif kind is Tool or kind is LegacyTool:
-                if not n_used and rows and last_input == "none":
+                if not n_used and rows and last_input == "none" and not unread[turns[-1] - start].content:
                     raise InputError(
-                        f"a tool answers, but the message before has no call in 'tool_calls'. {CONVERT}"
+                        "a tool answers, but the message before has neither text nor a call in "
+                        f"'tool_calls'. {CONVERT}"
                     )
                 flagged = message.is_error is not None and is_set(message.is_error)
                 if flagged or message.status == "error" or reports_error(message.content):

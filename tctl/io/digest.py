@@ -4,7 +4,6 @@ A row's "move" is its state and action cells, and a "run" is a stretch of rows w
 dialogue-level cells (id, score, flag, group). Text is examined once per distinct move and once per run.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -23,7 +22,6 @@ from tctl.io.columns import BadRowError, Batch, Request, header_key, header_patt
 DIALOGUE_NUMBERS = ("score", "pre", "post")
 ROW_NUMBERS = ("turn", "reward", "propensity")
 _SAMPLE = 1024
-_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum(me)?|gesamt(ergebnis)?|average|mean) ?:?")
 
 
 @dataclass
@@ -107,7 +105,6 @@ def digest(batch: Batch, request: Request, decimal_comma: bool) -> Digest:
                 cells.turns(column, decimal_comma) if role == "turn" else to_numbers(column, missing=missing)
             )
     _refuse_rows_with_no_id(result, request)
-    _refuse_totals(result, request)
     return result
 
 
@@ -142,14 +139,6 @@ def _refuse_header(actions: Coded, ids: Any, request: Request) -> None:
             cell = cells.text(ids[row : row + 1])[0].as_py()
         if header_key(cell.strip('\ufeff"')) == header_key(request.dialogue):
             raise BadRowError(row, "the row repeats the header, as when files are joined. Delete it.")
-
-
-def _refuse_totals(batch: Digest, request: Request) -> None:
-    """A totals row may fill every cell. It stands first or last, but for blank rows."""
-    for run in (0, *range(len(batch.ids))[-2:]):
-        if batch.run_lengths[run] == 1 and _TOTAL.fullmatch(name := batch.ids[run].as_py()):
-            problem = f"{name!r} looks like a totals row. Delete it if it is a total, or give it another id."
-            raise BadRowError(batch.run_starts[run], problem, request.dialogue)
 
 
 def _refuse_rows_with_no_id(batch: Digest, request: Request) -> None:

@@ -42,7 +42,7 @@ def read(
     name the other columns. Those from `score` on are optional: the default name may be absent, and None
     ignores the column.
 
-    `missing` lists further values that mean no score, flag, group or action, such as -99. `case` says what
+    `missing` lists further values that mean no score or no flag, such as -99. `case` says what
     two labels that differ only in letter case are: an "error", one label ("merge") or two ("keep").
 
     `n_threads` defaults to every core allowed, and never changes the result.

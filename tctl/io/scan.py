@@ -26,6 +26,7 @@ from tctl.io.digest import Coded, Digest, digest
 
 _ABSENT: dict[str, Any] = {"completed": np.uint8(0), "group": np.int32(-1)}
 _MANY_ROWS = 1 << 22
+_TOTAL = re.compile(r"(?i)((grand |sub)?totals?|sum(me)?|gesamt(ergebnis)?|average|mean) ?:?")
 _NO_TEXTS = pa.nulls(0, pa.string())
 
 
@@ -134,6 +135,8 @@ class Scan:
         #: The first spelling of each completion flag, by its key. A flag's position is its code.
         self.flags = {"": ""}
         self._n_rows = 0
+        #: The dialogue of each row that may be a total.
+        self._totals: list[int] = []
         self._sources: list[Source] = []
         self._first_rows: list[int] = []
         self._columns: list[set[str]] = []
@@ -173,6 +176,11 @@ class Scan:
         values |= batch.row_numbers
         lengths = batch.run_lengths.astype(narrowest(int(batch.run_lengths.max()) + 1))
         self.batches.append(Rows(dialogues, lengths, values))
+        # A totals row may fill every cell. It stands first or last, but for blank rows.
+        named = np.flatnonzero(dialogues >= 0)
+        for run in {*named[:1].tolist(), *named[-1:].tolist()}:
+            if _TOTAL.fullmatch(batch.ids[run].as_py()):
+                self._totals.append(int(dialogues[run]))
         if self._n_rows > _MANY_ROWS and 4 * len(lengths) > batch.n_rows:
             # Short runs, as of interleaved rows, take much room. NumPy cannot use what Arrow has freed.
             pa.default_memory_pool().release_unused()
@@ -242,6 +250,12 @@ class Scan:
         if not len(self.ids):
             rows = "only blank rows" if self._n_rows else "no rows"
             raise InputError(f"{name} has {rows}. It needs one row per decision, under the header.")
+        for dialogue in dict.fromkeys(self._totals):
+            if len(rows_of := self.rows_of(dialogue)) == self._totals.count(dialogue) <= len(self._sources):
+                raise InputError(
+                    f"{self.place(int(rows_of[0]), self.request.dialogue)}: {self.ids[dialogue]!r} looks "
+                    "like a totals row. Delete it if it is a total, or give it another id."
+                )
         everywhere = set().union(*self._columns)
         for source, columns in zip(self._sources, self._columns, strict=True):
             if lacking := sorted(everywhere - columns):

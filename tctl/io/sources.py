@@ -15,6 +15,7 @@ import pyarrow as pa
 from tctl.errors import InputError, TctlWarning
 from tctl.io.columns import BadRowError, Batch, Part, Request, Source, header_key
 from tctl.io.delimited import open_delimited
+from tctl.io.digest import ROW_NUMBERS
 from tctl.io.frames import open_frame, open_records
 from tctl.io.textfile import ARCHIVES, COMPRESSIONS, TextFile
 
@@ -96,7 +97,12 @@ def _open_partition(path: Path, folders: tuple[str, ...], request: Request, enco
     given = {
         header_key(key): unquote(value) for key, _, value in (f.partition("=") for f in folders) if value
     }
-    stored = {r: name for r, name in request.optional.items() if header_key(name) not in given}
+    # A folder such as reward=shaped is likelier to name an experiment.
+    stored = {
+        role: name
+        for role, name in request.optional.items()
+        if header_key(name) not in given or name in ROW_NUMBERS
+    }
     if len(stored) == len(request.optional):
         return _open_file(path, request, encoding)
     # A column with its default name need not exist, and the file's own comes first.

@@ -15,15 +15,13 @@ from tctl._labels import column_names
 from tctl._types import Case
 from tctl.corpus import Corpus
 from tctl.errors import InputError, TctlWarning
-from tctl.io.columns import Source
+from tctl.io.columns import JOINED, Source
 from tctl.io.conversations import ABSENT, Conversations, field, no_such_field
 from tctl.io.decisions import FEATURES, Features, check_features, own_state, walk
 from tctl.io.frames import BATCH_ROWS
 from tctl.io.log import read
 from tctl.io.messages import brief, label, message_list
 from tctl.io.sources import name_of
-
-_JOINED = ("dialogue", "group")
 
 
 def read_transcripts(
@@ -57,7 +55,7 @@ def read_transcripts(
     named = {"dialogue": dialogue, "group": group, "score": score, "completed": completed}
     named |= {"pre": pre, "post": post}
     for role, path in {"messages": messages or 0, **named}.items():
-        if role not in _JOINED and path is not None and not isinstance(path, str):
+        if role not in JOINED and path is not None and not isinstance(path, str):
             raise InputError(f"{role}= must be the name of one field, not {path!r}.")
     paths = {role: column_names(role, path) for role, path in named.items() if path is not None}
     paths = {role: names for role, names in paths.items() if names}
@@ -176,7 +174,7 @@ class _Log:
             else:
                 self._found.add(path)
             # pandas writes whole numbers as 1.0 once a column has a gap.
-            whole = isinstance(value, float) and value.is_integer() and role in _JOINED
+            whole = isinstance(value, float) and value.is_integer() and role in JOINED
             if whole and abs(value) >= 2**53:
                 raise InputError(f"{path!r} is a number so long that it was rounded. Write ids as text.")
             parts.append(label(int(value) if whole else value, path))

@@ -7,13 +7,16 @@ from the policy's value; `tctl.solve` gives exact values.
 """
 
 import math
+import threading
 import time
 import warnings
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
+from tctl._cached import cached_property
 from tctl._limits import check_size
 from tctl._types import Floats, Offsets
 from tctl.errors import TctlWarning
@@ -81,7 +84,12 @@ class MDP:
         return f"<{type(self).__name__}: {self.S} states, {self.A} actions, discount {self.discount:g}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_prepared": None}
+        return {name: value for name, value in vars(self).items() if name != "_turn"} | {"_prepared": None}
+
+    @cached_property
+    def _turn(self) -> AbstractContextManager[Any]:
+        """The kernels keep their work in one place, so threads that share a solver take turns."""
+        return threading.RLock()
 
     def setVerbose(self) -> None:
         """Make `run` print a line per iteration."""
@@ -93,11 +101,12 @@ class MDP:
     def run(self) -> None:
         """Solve the MDP, starting from the current `V` and `policy`."""
         started = time.perf_counter()
-        try:
-            self._solve()
-        finally:
-            if self._prepared:
-                self._prepared[1].planner.dismiss()
+        with self._turn:
+            try:
+                self._solve()
+            finally:
+                if self._prepared:
+                    self._prepared[1].planner.dismiss()
         self.time = time.perf_counter() - started
 
     def _solve(self) -> None:
@@ -112,9 +121,10 @@ class MDP:
 
     def _bellmanOperator(self, V: Any = None) -> tuple[Offsets, Floats]:
         """The greedy policy and the values after one backup. Users' subclasses build on this name."""
-        steps = self._start(self.V if V is None else V)
-        steps.bellman()
-        return steps.greedy(), steps.planner.values()
+        with self._turn:
+            steps = self._start(self.V if V is None else V)
+            steps.bellman()
+            return steps.greedy(), steps.planner.values()
 
     def _threshold(self, epsilon: float) -> float:
         """A span below this makes the greedy policy epsilon-optimal."""

@@ -155,8 +155,6 @@ class RewardModel(ABC):
         """
         space = self._reward.space
         layout = {name: value for name, value in self._layout.items() if name != "outcomes"}
-        if missing := self._layout.get("outcomes", {}).get("missing"):
-            layout["missing"] = missing
         if "messages" in layout:
             return {"state": list(space.features), **layout}
         columns = {"state": list(space.features), "action": list(space.actions.names)}
@@ -165,7 +163,7 @@ class RewardModel(ABC):
     @property
     def outcome_options(self) -> dict[str, Any]:
         """The further arguments that load such a log's scores, flags, groups and propensities."""
-        return {name: v for name, v in self._layout.get("outcomes", {}).items() if name != "missing"}
+        return dict(self._layout.get("outcomes", {}))
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}

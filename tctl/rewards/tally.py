@@ -20,6 +20,8 @@ from tctl.planning.graph import Graph, sum_rows
 # The last axis of `Tally.endings`, in the order of the kernel's struct.
 DIALOGUES, SCORED, GAIN, WEIGHT, DISCOUNT, PLAIN = range(6)
 _NO_SCORE_CODES = {sign * (10.0**digits - 1) for sign in (-1, 1) for digits in range(2, 7)}
+# Fewer scores, as in a small split, can lie close together by chance.
+_FEWEST_OTHERS = 20
 _DECISIONS_PER_PIECE = 1 << 20
 _DIALOGUES_TO_SHARE_SURVEY = 400_000
 
@@ -46,7 +48,7 @@ def _refuse_if_apart(score: Floats, code: float) -> None:
     """A code for "no score" that is too common to be clipped would outweigh all the real scores."""
     n_coded, others = np.count_nonzero(score == code), score[(score != code) & ~np.isnan(score)]
     low, high = others.min(), others.max()
-    if 0 < 3 * (high - low) < max(low - code, code - high) and n_coded > 1:
+    if 0 < 3 * (high - low) < max(low - code, code - high) and n_coded > 1 and len(others) >= _FEWEST_OTHERS:
         raise InputError(
             f"{n_coded:,} dialogues have the score {code:g}, and all others lie between {low:g} and "
             f"{high:g}. If it stands for 'no score', read the log with missing=[{code:g}] "

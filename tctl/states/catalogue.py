@@ -123,4 +123,4 @@ class Catalogue:
 
 
 def _refuse(names: Sequence[str], state: object) -> NoReturn:
-    raise InputError(f"A state must be a dict with the keys {list(names)}, not {state!r}.") from None
+    raise InputError(f"A state must be a dict with the keys {list(names)}, not {state!r}.")

@@ -86,7 +86,8 @@ class Rule:
     def _code_otherwise_spelt(self, value: object) -> int:
         """A log may hold an enum's name, or a 32-bit number that was widened on its way here."""
         texts: list[object] = []
-        if isinstance(value, Enum):
+        # One that equals its value must find what that finds.
+        if isinstance(value, Enum) and value != value.value:
             texts = [value.name, str(value)]
         elif isinstance(value, (list, set, dict)) or getattr(value, "ndim", 0) > 0:
             raise InputError(

@@ -16,6 +16,7 @@ from tctl.corpus import Corpus, require_corpus
 from tctl.errors import one_of
 from tctl.recode import compacted
 from tctl.rewards import METHODS, TCTL, RewardModel
+from tctl.rewards.linear import LinearModel
 from tctl.rewards.tally import survey_scores
 from tctl.studies import engine
 from tctl.studies.agreement import NOTHING, Estimate, across_groups, within_groups
@@ -203,8 +204,10 @@ def compare(
         for model in copies:
             model.clone().fit(corpus, warn=False)
     work = partial(_predict_fold, corpus, copies, fold, usable)
-    # Otherwise the folds would take turns at their regressions.
-    with serial_blas() if executor is None else nullcontext():
+    # The folds share one turn at BLAS, unless a user's subclass might start threads that would wait for it.
+    kinds = set(map(type, copies))
+    regresses = kinds <= set(METHODS.values()) and any(issubclass(kind, LinearModel) for kind in kinds)
+    with serial_blas() if regresses and executor is None else nullcontext():
         by_fold = engine.run_items(
             work, len(usable), title="Cross-validating", executor=executor, n_threads=n_threads
         )

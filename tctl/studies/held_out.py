@@ -120,7 +120,7 @@ class Batched:
 
     @classmethod
     def of(cls, model: TabularModel, corpus: Corpus) -> Self:
-        counts = Tally.of(corpus).counts
+        counts = Tally.of(corpus, clip_outliers=False).counts
         graph, edge_of_move = Graph.of(*Space.learn(model.states, corpus, counts), counts)
         edges = edge_of_move.astype(narrowest(graph.n_edges))[corpus.steps]
         # Ties decide where the second policy iteration starts, which shows only if it may stop early.
