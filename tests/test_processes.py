@@ -154,19 +154,8 @@ def jobs_on(folder):
     ]
 
 
-def fork_beside(job, in_child):
-    """Forks while another thread repeats `job`, if any. `in_child` must return True, and not hang."""
-    running, stop = threading.Event(), threading.Event()
-
-    def repeat():
-        running.set()
-        while job and not stop.is_set():
-            job()
-
-    thread = threading.Thread(target=repeat)
-    thread.start()
-    running.wait()
-    stop.wait(0.003)
+def fork(in_child):
+    """`in_child` must return True, and not hang."""
     if not (child := os.fork()):
         try:
             faulthandler.register(signal.SIGALRM, sys.__stderr__, chain=True)
@@ -174,17 +163,35 @@ def fork_beside(job, in_child):
             os._exit(0 if in_child() else 1)
         finally:
             os._exit(2)
-    stop.set()
-    thread.join()
     assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == 0
+
+
+def fork_beside(job, result):
+    """Forks while another thread repeats `job`, which must give `result` in the child."""
+    running, stop = threading.Event(), threading.Event()
+
+    def repeat():
+        running.set()
+        while not stop.is_set():
+            job()
+
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    running.wait()
+    stop.wait(0.003)
+    try:
+        fork(lambda: job() == result)
+    finally:
+        stop.set()
+        thread.join()
 
 
 def fork_beside_every_job(folder):
     jobs = jobs_on(folder)
     expected = [job() for job in jobs]
-    fork_beside(None, lambda: [job() for job in jobs] == expected)
+    fork(lambda: [job() for job in jobs] == expected)
     for job, result in zip(jobs, expected, strict=True):
-        fork_beside(job, lambda job=job, result=result: job() == result)
+        fork_beside(job, result)
 
 
 @posix
@@ -212,7 +219,7 @@ def test_a_fork_while_another_thread_fills_a_cache():
     thread.start()
     inside.wait()
     try:
-        fork_beside(None, fits)
+        fork(fits)
     finally:
         forked.set()
         thread.join()
