@@ -16,7 +16,7 @@ from tctl._types import FilePath
 from tctl._version import __version__
 from tctl.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "model.json"
 _ARRAY_TYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}
 

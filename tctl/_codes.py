@@ -37,7 +37,7 @@ def rank_rows(columns: Sequence[Integers], sizes: Sequence[int], n_rows: int) ->
     return ranks, example
 
 
-def sum_by(codes: Integers, weights: Floats, n_codes: int = 0) -> Floats:
+def sum_by(codes: Integers, weights: Floats | Integers | Flags, n_codes: int = 0) -> Floats:
     """The total weight of each code."""
     return np.bincount(codes, weights, n_codes).astype(np.float64, copy=False)
 

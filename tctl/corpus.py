@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -62,6 +62,7 @@ class Corpus:
     #: None numbers each dialogue's decisions from 0.
     turn: NDArray[Any] | None = None
     reward: Floats | None = None
+    #: Where every decision has the same, it is stored once: see `uniform`.
     propensity: Floats | None = None
     #: The arguments of `read` that locate the ids and turns, so that a model can find them in a later log.
     layout: Mapping[str, Any] = field(default_factory=dict)
@@ -106,13 +107,21 @@ class Corpus:
             group, n_groups = np.asarray(self.group), np.inf if self.groups is None else len(self.groups)
             if group.dtype.kind not in "iu" or group.ndim != 1 or group.min() < 0 or group.max() >= n_groups:
                 return "a dialogue's group does not exist"
+        if self.propensity is not None:
+            chances = self.propensity[:1] if _is_uniform(self.propensity) else self.propensity
+            if not 0 < chances.min() <= chances.max() <= 1:
+                decision = int(np.argmin((chances > 0) & (chances <= 1)))
+                return f"the propensity of decision {decision:,} is missing, or not above 0 and at most 1"
         return "a score is infinite" if np.isinf(self.score).any() else None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {column.name: getattr(self, column.name) for column in fields(self)}
+        state = {column.name: getattr(self, column.name) for column in fields(self)}
+        return state | {"propensity": state["propensity"].item(0)} if _is_uniform(self.propensity) else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
+        if isinstance(chance := state["propensity"], float):
+            vars(self)["propensity"] = uniform(chance, self.n_decisions)
         self.__post_init__()
 
     def __len__(self) -> int:
@@ -182,7 +191,11 @@ class Corpus:
         kernels.gather(self.steps, self.offsets, picked, steps)
 
         columns = {name: v[picked] for name in _PER_DIALOGUE if (v := getattr(self, name)) is not None}
-        if logged := [name for name in _PER_DECISION if getattr(self, name) is not None]:
+        if _is_uniform(self.propensity):
+            columns["propensity"] = uniform(self.propensity.item(0), len(steps))
+        if logged := [
+            name for name in _PER_DECISION if getattr(self, name) is not None and name not in columns
+        ]:
             rows = np.repeat(self.offsets[picked] - offsets[:-1], lengths) + np.arange(len(steps))
             columns |= {name: getattr(self, name)[rows] for name in logged}
         ids = picked if self.id_column is None else self.id_column.take(picked)
@@ -197,6 +210,15 @@ class Corpus:
         if score.shape != (len(self),) or np.isinf(score).any():
             raise InputError(f"Give {len(self):,} scores, one per dialogue, each finite or NaN.")
         return replace(self, score=score)
+
+
+def uniform(propensity: float, n_decisions: int) -> Floats:
+    """One propensity for every decision, in no memory. A column of them would outweigh the rest of a log."""
+    return np.broadcast_to(np.float64(propensity), n_decisions)
+
+
+def _is_uniform(propensity: Floats | None) -> TypeGuard[Floats]:
+    return propensity is not None and propensity.strides == (0,)
 
 
 def require_corpus(corpus: object) -> None:

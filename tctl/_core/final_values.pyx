@@ -15,7 +15,7 @@ cdef inline void add(Ending* total, const Ending* part) noexcept nogil:
 
 
 cdef inline Ending summed(const Ending* parts, i64 n) noexcept nogil:
-    cdef Ending total = Ending(0, 0, 0, 0, 0, 0)
+    cdef Ending total = Ending(0, 0, 0, 0, 0, 0, 0)
     cdef i64 i
     for i in range(n):
         add(&total, &parts[i])

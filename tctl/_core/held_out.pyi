@@ -12,7 +12,6 @@ class Settings(TypedDict):
     gamma: float
     floor: float
     monte_carlo: bool
-    clip_outliers: bool
     split: bool
     stopping: Stopping
 

@@ -15,7 +15,7 @@ from .mdp cimport largest_size
 from .ranks cimport Ranking, centred_ranks, rank_correlation, release_ranking, reserve_ranking
 from .splits cimport Role
 from .steps cimport dialogue_return, gather_steps
-from .survey cimport survey_lengths, survey_scores
+from .survey cimport find_range, survey_lengths
 from .tabular cimport Shaped, Stopping, fit_tables
 from .tally cimport Ending, Scale, Sums, Tally, add_dialogues, choose_scale, fill_powers
 from .types cimport i32, i64, step_t, u8
@@ -27,7 +27,6 @@ cdef struct Settings:
     double gamma  # NaN asks for the default, as it does for the floor
     double floor
     bint monte_carlo
-    bint clip_outliers
     bint split  # whether to fit TCTL as well as reward shaping
     Stopping stopping
 
@@ -153,8 +152,7 @@ cdef class Trials:
             total += log.offsets[picked[i] + 1] - log.offsets[picked[i]]
             train.offsets[i + 1] = total
             train.score[i], train.outcome[i] = log.score[picked[i]], log.outcome[picked[i]]
-        if not survey_scores(train.score, n, settings.clip_outliers, &scale.scores):
-            return GAVE_UP
+        find_range(train.score, n, &scale.scores)
         if not scale.scores.lowest < scale.scores.highest:
             return NOTHING_LEARNT
         if not survey_lengths(train.offsets, n, &scale.lengths):
@@ -173,7 +171,7 @@ cdef class Trials:
         cdef step_t* train_steps = <step_t*>self.train_steps
         gather_steps(steps, log.offsets, picked, n, train_steps)
         steps = train_steps
-        add_dialogues(steps, train.offsets, train.score, train.outcome, n, scale, self.powers, tally)
+        add_dialogues(steps, train.offsets, train.score, train.outcome, NULL, n, scale, self.powers, tally)
         cdef Shaped* aware = &self.shaped[1] if settings.split else NULL
         cdef Status status = fit_tables(
             edges, tally, scale, settings.stopping, &self.endings, self.shaped, aware

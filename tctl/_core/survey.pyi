@@ -11,10 +11,6 @@ class Scores(TypedDict):
     n_scored: int
     lowest: float
     highest: float
-    low_fence: float
-    low: float
-    high_fence: float
-    high: float
 
 def lengths(offsets: Offsets) -> Lengths: ...
-def scores(score: Floats, clip: bool) -> Scores: ...
+def scores(score: Floats) -> Scores: ...

@@ -17,8 +17,14 @@ cdef struct Sums:
     double total
 
 
+# How many dialogues one stands for: in the counts of transitions, and in the sums of scores.
+cdef struct Weights:
+    double path
+    double score
+
+
 # Sums over the dialogues that ended with one transition and one outcome. All but the first are over
-# scored dialogues, and `gain` / `weight` is the value of ending so.
+# scored dialogues, and `gain` / `weight` is the value of ending so. Only `scored` is never weighted.
 cdef struct Ending:
     double dialogues
     double scored
@@ -26,6 +32,7 @@ cdef struct Ending:
     double weight
     double discount  # Σ γ^T
     double plain  # Σ (score − floor)
+    double mass  # Σ 1
 
 
 cdef struct Tally:
@@ -43,13 +50,14 @@ cdef bint choose_scale(Scale* scale, double gamma, double floor, bint monte_carl
 # `powers` takes 2·(longest + 1) values: γ^t, then γ^(−t).
 cdef void fill_powers(const Scale* scale, double* powers) noexcept nogil
 
-# Adds n dialogues to `tally`. `offsets` index `steps` and need not start at 0.
+# Adds n dialogues to `tally`. `offsets` index `steps` and need not start at 0. `weights` may be NULL.
 # Returns the sum of the squares of their scores, on a scale from 0 at the lowest to 1 at the highest.
 cdef double add_dialogues(
     const step_t* steps,
     const i64* offsets,
     const double* score,
     const u8* outcome,
+    const Weights* weights,
     i64 n,
     const Scale* scale,
     const double* powers,

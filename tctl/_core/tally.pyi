@@ -18,6 +18,7 @@ def count(
     offsets: Offsets,
     score: Floats,
     outcome: Steps,
+    weights: Floats | None,
     scale: Scale,
     powers: Floats,
     visits: Floats,

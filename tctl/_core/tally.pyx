@@ -2,7 +2,6 @@
 
 from libc.math cimport isnan, pow
 
-from .survey cimport clipped
 from .types cimport i32
 
 import numpy as np
@@ -56,6 +55,7 @@ cdef double add_dialogues(
     const i64* offsets,
     const double* score,
     const u8* outcome,
+    const Weights* weights,
     i64 n,
     const Scale* scale,
     const double* powers,
@@ -68,23 +68,29 @@ cdef double add_dialogues(
     cdef Tally sums = tally[0]
     cdef const double* inverse_powers = powers + own.lengths.longest + 1
     cdef i64 i, length, size, first = 0
+    cdef bint is_scored
     cdef double scored, gain, squares = 0
     cdef double least = own.scores.lowest - own.floor, shrink = 1 / (own.scores.highest - own.scores.lowest)
     cdef Ending* ending
+    cdef Weights weight = Weights(1, 1)
     while first < n:
         size = min(<i64>BLOCK, n - first)
         for i in range(first, first + size):
             length = offsets[i + 1] - offsets[i]
-            scored = score[i] == score[i]
-            gain = clipped(&own.scores, score[i]) - own.floor if scored else 0
+            if weights != NULL:
+                weight = weights[i]
+            is_scored = score[i] == score[i]
+            scored, gain = weight.score * is_scored, score[i] - own.floor if is_scored else least
+            squares += scored * ((gain - least) * shrink) ** 2
+            gain *= scored
             sums.gain += gain
-            squares += ((gain - least) * shrink * scored) ** 2
             ending = &sums.endings[(steps[offsets[i + 1] - 1] - sums.n_inner) * sums.n_outcomes + outcome[i]]
-            ending.dialogues += 1
-            ending.scored += scored
+            ending.dialogues += weight.path
+            ending.scored += is_scored
+            ending.mass += scored
             ending.plain += gain
             ending.discount += scored * powers[length]
-            for_visits[i - first] = Sums(1, scored)
+            for_visits[i - first] = Sums(weight.path, scored)
             if own.monte_carlo:
                 ending.gain += gain * inverse_powers[length]
                 ending.weight += scored
@@ -118,6 +124,7 @@ def count(
     const i64[::1] offsets,
     const double[::1] score,
     const u8[::1] outcome,
+    const double[:, ::1] weights,
     Scale scale,
     const double[::1] powers,
     double[:, ::1] visits,
@@ -134,9 +141,11 @@ def count(
         0,
     )
     cdef double squares
+    cdef const Weights* weighted = NULL if weights is None else <const Weights*>&weights[0, 0]
     with nogil:
         squares = add_dialogues(
-            &steps[0], &offsets[0], &score[0], &outcome[0], score.shape[0], &scale, &powers[0], &tally
+            &steps[0], &offsets[0], &score[0], &outcome[0], weighted, score.shape[0], &scale, &powers[0],
+            &tally,
         )
     return tally.gain, squares
 

@@ -61,7 +61,12 @@ def add_table_output(parser: ArgumentParser) -> None:
 
 def add_study(parser: ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, help="for the folds and the random draws")
-    parser.add_argument("--keep-outliers", dest="clip_outliers", action="store_false", help="clip no score")
+    outliers = parser.add_mutually_exclusive_group()
+    for flag, clip, meaning in (
+        ("--clip-outliers", True, "clip the scores that lie far outside the rest"),
+        ("--keep-outliers", False, "take a score such as -99 or 9999 as real"),
+    ):
+        outliers.add_argument(flag, dest="clip_outliers", action="store_const", const=clip, help=meaning)
 
 
 def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:

@@ -15,8 +15,8 @@ from tctl._core.row_codes import RowCoder
 from tctl._core.runs import destinations
 from tctl._labels import MISSING_WORDS, LabelRows, Labels, label_key
 from tctl._parallel import run, stream
-from tctl._types import Codes, Flags, Integers, Offsets, Steps
-from tctl.corpus import Corpus, Transitions
+from tctl._types import Codes, Flags, Floats, Integers, Offsets, Steps
+from tctl.corpus import Corpus, Transitions, uniform
 from tctl.errors import InputError
 from tctl.io import cells
 from tctl.io.scan import Scan
@@ -79,9 +79,13 @@ def assemble(log: Scan, n_threads: int | None) -> Corpus:
         post=log.finish("post"),
         turn=logged.get("turn"),
         reward=logged.get("reward"),
-        propensity=logged.get("propensity"),
+        propensity=_propensities(logged.get("propensity")),
         layout=request.layout,
     )
+
+
+def _propensities(logged: Floats | None) -> Floats | None:
+    return uniform(logged[0], len(logged)) if logged is not None and not np.ptp(logged) else logged
 
 
 def _no_action(
@@ -204,6 +208,9 @@ class _Linker:
         """The sorted keys of the distinct transitions, the steps, the offsets and the optional columns."""
         cuts = np.searchsorted(self.starts, np.arange(0, self.starts[-1], _ROWS_AT_ONCE))
         pieces = pairwise(sorted({*cuts.tolist(), len(self.starts) - 1}))
+        # A column left empty is no column, but one with gaps is a fault.
+        if "propensity" in self.columns and np.isnan(np.fmax.reduce(self.columns["propensity"])):
+            del self.columns["propensity"]
         coder, codes, new_keys, n_keys = RowCoder(), [], [], 0
         may_sort_all = self.starts[-1] <= max(_ROWS_TO_SORT, 2 * len(self.pair_of_move))
         offsets, n_dialogues, counted = np.zeros(len(self.starts), np.int64), 0, True
@@ -276,10 +283,17 @@ class _Linker:
             final = np.flatnonzero(~acts & ~np.isnan(reward))
             reward[final - 1] = np.nan_to_num(reward[final - 1]) + reward[final]
         if (propensity := rows.columns.get("propensity")) is not None:
+            column = request.optional["propensity"]
             rows.refuse(
                 acts & ((propensity <= 0) | (propensity > 1)),
-                request.optional["propensity"],
+                column,
                 "has a propensity here that is not above 0 and at most 1. Log the action's probability.",
+            )
+            rows.refuse(
+                acts & np.isnan(propensity),
+                column,
+                "has no propensity here, though others have. Fill it in, with 1 if the action was forced, or "
+                "ignore the column with propensity=None (--propensity '').",
             )
         decisions = np.flatnonzero(acts)
         logged = {role: values.take(decisions) for role, values in rows.columns.items()}

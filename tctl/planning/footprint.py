@@ -17,6 +17,8 @@ from tctl._types import Codes, Floats, Offsets
 from tctl.corpus import Corpus
 from tctl.errors import finite_number
 from tctl.planning.graph import Graph
+from tctl.planning.pair_scores import Deferred, PairScores
+from tctl.planning.propensities import has_propensities
 from tctl.states.space import Space
 
 _MOST_PATHS = 128
@@ -38,17 +40,32 @@ class Footprint:
     #: The mean number of dialogues in a group.
     group_size: float = 1.0
     has_propensities: bool = False
+    #: It holds None for a model from a version 1 file.
+    pair_scores: Deferred = field(default_factory=lambda: Deferred(None))
 
     @classmethod
-    def of(cls, corpus: Corpus, edge_of_move: Codes, spread: float, n_scored: int, long: int) -> Self:
+    def of(
+        cls,
+        corpus: Corpus,
+        edge_of_move: Codes,
+        spread: float,
+        n_scored: int,
+        long: int,
+        pair_scores: Deferred,
+    ) -> Self:
         """`long` is the 95th percentile of the lengths."""
         shortest = long if len(corpus) >= _MANY_DIALOGUES else 1
         paths = kernel.longest(corpus.steps, corpus.offsets, edge_of_move, _MOST_PATHS, shortest)
         group_size = 1.0 if corpus.groups is None else max(1.0, len(corpus) / len(corpus.groups))
-        return cls(paths, spread, n_scored / len(corpus), group_size, has_propensities(corpus))
+        return cls(paths, spread, n_scored / len(corpus), group_size, has_propensities(corpus), pair_scores)
+
+    def to_tree(self) -> _archive.Tree:
+        pair_scores = self.pair_scores.get()
+        return vars(self) | {"pair_scores": pair_scores and pair_scores.to_tree()}
 
     @classmethod
-    def from_tree(cls, tree: _archive.Tree) -> Self:
+    def from_tree(cls, tree: _archive.Tree, graph: Graph) -> Self:
+        pair_scores = tree.get("pair_scores")
         share = finite_number("scored_share", tree["scored_share"], most=1)
         _archive.require(share > 0, "scored_share")
         return cls(
@@ -57,6 +74,7 @@ class Footprint:
             share,
             finite_number("group_size", tree["group_size"], least=1),
             bool(tree["has_propensities"]),
+            Deferred(None if pair_scores is None else PairScores.from_tree(pair_scores, graph)),
         )
 
     def overlap(self, space: Space, graph: Graph, pair_count: Floats, corpus: Corpus) -> float:
@@ -83,11 +101,3 @@ class Footprint:
         by_chance = np.count_nonzero(log_chance > math.log(_BY_CHANCE / len(corpus)))
         recognised = len(matched) - by_chance
         return float(recognised / (len(paths) - by_chance)) if recognised >= _FEWEST_RECOGNISED else 0.0
-
-
-def has_propensities(corpus: Corpus) -> bool:
-    """Whether the log says that it drew its actions at random. A column of ones says that it did not."""
-    if corpus.propensity is None:
-        return False
-    # Nearly every such log shows it at once, and a fit has no time to read the whole column.
-    return bool((corpus.propensity[:1000] < 1).any() or (corpus.propensity < 1).any())

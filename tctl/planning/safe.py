@@ -5,7 +5,8 @@ state's probability to its best other action. Here it does so only where that ac
 
 - leads to better endings than the logged mix by more than chance explains. Turns are free in this test,
   since a discount or a charge per turn would favour ending even if the scores were noise;
-- is no worse by the model's own reward, which does charge for them.
+- is no worse by the model's own reward, which does charge for them;
+- is no worse once the model's error is put right by the scores of the dialogues that really took it.
 
 That reward also picks among the actions that pass. With turns free, one that only wastes a turn would do as
 well as the best, and with less doubt.
@@ -14,7 +15,11 @@ A log that did not choose at random took its rare actions, and its endings, for 
 not show. There the action must also be a common one and must not end dialogues sooner, and no change may rest
 on another, which would compound their biases.
 
-Each round of policy iteration raises the value of the states that it changes, so it cannot close a loop.
+Where the propensities show that the logger knew more than the state does, the counted model is biased. There
+the test is of the scores alone, weighted by the propensities, and again no change may rest on another.
+
+Each round of policy iteration raises the value of the states that it changes, so it cannot close a loop. A
+change that the scores alone support could, and is then withdrawn.
 """
 
 from collections.abc import Iterable
@@ -24,12 +29,12 @@ from typing import Any, Self
 import numpy as np
 
 from tctl._cached import cached_property
-from tctl._codes import sum_by
 from tctl._table import Result, Table
 from tctl._types import Action, Flags, Floats, Offsets, State
 from tctl.errors import whole_number
 from tctl.planning.chain import Chain, share
 from tctl.planning.choices import SOONER, fixed_flags, is_randomised
+from tctl.planning.endings import DRAWS, ROUNDING, Endings, lead
 from tctl.planning.footprint import Footprint
 from tctl.planning.graph import Graph
 from tctl.planning.policy import allowed_codes
@@ -41,15 +46,9 @@ _COMMON = 0.5
 # Actions are ranked by their gain less this many standard errors: the luckiest of ten seldom exceeds it.
 _CAUTION = 2.5
 _MOST_ROUNDS = 8
-_DRAWS = 64
-_CELLS_AT_ONCE = 1 << 20
-# A pair's variance is moved towards its state's by this many imagined visits: a few dozen real ones may
-# all have missed a rare disaster.
-_IMAGINED_VISITS = 5
-# The worths were fitted to the scores, so they seem to explain more than they do.
-_LEAST_UNEXPLAINED = 0.05
-# In units of the range of the worths.
-_ROUNDING = 1e-6
+# A margin at 97.5% is taken for this many standard errors, so that the level of its test is no higher.
+_ERRORS_IN_MARGIN = 1.645
+_SURE_TO_END = 0.99
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,7 +86,7 @@ class SafePolicy(Result):
         chain, graph = evidence.chain, evidence.chain.graph
         state = graph.pair_state
         is_fixed = fixed_flags(evidence.space, fixed_actions)[graph.pair_action]
-        randomised = is_randomised(randomised, evidence.footprint.has_propensities, chain)
+        randomised = is_randomised(randomised, evidence.footprint.has_propensities)
         free = (chain.pair_count > whole_number("min_count", min_count, least=0)) & ~is_fixed
         # The pooled state is many situations, even ones never logged, and no one change suits them all.
         free &= state < len(evidence.space.states.rows)
@@ -99,32 +98,47 @@ class SafePolicy(Result):
             commonest = np.maximum.reduceat(chain.pair_count * ~is_fixed, graph.first_pair[:-1])
             candidate &= chain.pair_count >= _COMMON * commonest[state]
 
-        choice, chance = np.full(graph.n_states, -1, np.int64), chain.logged
-        merit = np.full(graph.n_pairs, -np.inf)
-        unit = float(np.ptp(evidence.worth))
-        if unit <= 1e-9 * np.abs(evidence.worth).max() or not candidate.any():
-            return cls(evidence, choice, chance, is_fixed, merit, randomised)
+        scores, informed = evidence.footprint.pair_scores.get(), np.zeros(graph.n_pairs, np.bool_)
+        if scores is not None and scores.freedom is not None:
+            candidate &= scores.freedom.possible(graph, is_fixed)
+            informed = scores.informed_states(graph)
 
-        endings = _Endings(evidence, unit)
-        for _ in range(_MOST_ROUNDS if randomised else 1):
-            q, error = endings.assess(chance, mix)
+        choice, merit = np.full(graph.n_states, -1, np.int64), np.full(graph.n_pairs, -np.inf)
+        unit, spread = float(np.ptp(evidence.worth)), evidence.footprint.spread
+        if unit <= 1e-9 * np.abs(evidence.worth).max():
+            candidate, unit = candidate & informed, spread
+        if not candidate.any():
+            return cls(evidence, choice, chain.logged, is_fixed, merit, randomised)
+
+        def chances(choice: Offsets) -> Floats:
+            chance = np.where(free & (choice[state] >= 0), 0.0, chain.logged)
+            chance[choice[choice >= 0]] = free_share[choice[choice >= 0]]
+            return chance
+
+        endings = Endings(chain, evidence.worth, evidence.footprint, unit, mix)
+        for _ in range(_MOST_ROUNDS if randomised and not informed.any() else 1):
+            chance = chances(choice)
+            gain, error, holds = endings.assess(chance)
+            own = lead(graph, chain.q(chance, evidence.reward, evidence.gamma) / unit, mix)
+            if scores is not None and informed.any():
+                leads, margins = scores.leads(graph, chain.pair_count * ~is_fixed)
+                gain = np.where(informed, leads.min(axis=0) * spread / unit, gain)
+                error = np.where(informed, margins.max(axis=0) * spread / unit / _ERRORS_IN_MARGIN, error)
+                own, holds = np.where(informed, gain, own), holds | informed
             # Unless chance chose the actions, a group's dialogues may be one observation repeated.
-            error *= 1 if randomised else evidence.footprint.group_size**0.5
-            own = chain.q(chance, evidence.reward, evidence.gamma) / unit
-            # `act` leaves out the rare actions too, so a change must also beat the whole logged mix.
-            supported = _discoveries(_lead(graph, q, mix), error, candidate)
-            supported &= (_lead(graph, q, chain.logged) > _ROUNDING) & (_lead(graph, own, mix) > -_ROUNDING)
-            merit = np.round((_lead(graph, own, mix) - _CAUTION * error) / _ROUNDING)
-            merit[~supported] = -np.inf
+            error = (error + ROUNDING) * (1 if randomised else evidence.footprint.group_size**0.5)
+            supported = _discoveries(gain, error, candidate) & holds & (own > -ROUNDING)
+            merit = np.where(supported, np.round((own - _CAUTION * error) / ROUNDING), -np.inf)
             improves = supported & ((choice[state] < 0) | (own >= own[choice[state]]))
             best = np.lexsort((-merit, ~improves, state))[graph.first_pair[:-1]]
             improved = np.where(improves[best], best, choice)
             if np.array_equal(improved, choice):
                 break
             choice = improved
-            chance = np.where(free & (choice[state] >= 0), 0.0, chain.logged)
-            chance[choice[choice >= 0]] = free_share[choice[choice >= 0]]
-        return cls(evidence, choice, chance, is_fixed, merit, randomised)
+        if informed.any():
+            always = np.where(choice[state] >= 0, np.arange(graph.n_pairs) == choice[state], chain.logged)
+            choice[chain.values(always, chain.ends)[0] < _SURE_TO_END] = -1
+        return cls(evidence, choice, chances(choice), is_fixed, merit, randomised)
 
     @property
     def space(self) -> Space:
@@ -196,51 +210,11 @@ class SafePolicy(Result):
         ]
 
 
-class _Endings:
-    """The MDP in which only endings earn, in units of their range."""
-
-    def __init__(self, evidence: Evidence, unit: float) -> None:
-        self._chain = chain = evidence.chain
-        graph, footprint = chain.graph, evidence.footprint
-        dialogues = chain.edge_count[graph.n_inner :]
-        self._worth = (evidence.worth - np.average(evidence.worth, weights=dialogues)) / unit
-        self._reward = sum_by(
-            graph.ending_pair, chain.edge_chance[graph.n_inner :] * self._worth, graph.n_pairs
-        )
-        explained = float(np.average(self._worth**2, weights=dialogues))
-        variance = (footprint.spread / unit) ** 2
-        self._noise = max(variance / footprint.scored_share - explained, _LEAST_UNEXPLAINED * variance)
-
-    def assess(self, policy: Floats, mix: Floats) -> tuple[Floats, Floats]:
-        """Each pair's Q under a policy, and the standard error of its lead over its state's `mix`."""
-        chain, graph = self._chain, self._chain.graph
-        ahead = chain.ahead(chain.values(policy, self._reward)[0], self._worth)
-        q = chain.expect(ahead)
-        variance = chain.expect((ahead - q[graph.edge_pair]) ** 2) + chain.ends * self._noise
-        usual = graph.by_state(chain.logged * variance)[graph.pair_state]
-        variance += np.maximum(usual - variance, 0) * _IMAGINED_VISITS / (chain.pair_count + _IMAGINED_VISITS)
-
-        # Each pair's error reaches every state before it. Following random errors through the chain sums
-        # those paths with one solve a draw, where the exact sum would take one a state.
-        rng, squares = np.random.default_rng(0), np.zeros(graph.n_pairs)
-        batch = min(_DRAWS, 1 << max(0, (_CELLS_AT_ONCE // graph.n_edges).bit_length() - 1))
-        own = variance / chain.pair_count
-        for _ in range(_DRAWS // batch):
-            errors = rng.choice([-1.0, 1.0], (batch, graph.n_pairs)) * np.sqrt(own)
-            for error, values in zip(errors, chain.values(policy, errors), strict=True):
-                squares += _lead(graph, error + chain.expect(chain.ahead(values)), mix) ** 2
-        return q, np.sqrt(squares / _DRAWS) + _ROUNDING
-
-
-def _lead(graph: Graph, q: Floats, mix: Floats) -> Floats:
-    return q - graph.by_state(mix * q)[graph.pair_state]
-
-
 def _discoveries(gain: Floats, error: Floats, candidate: Flags) -> Flags:
     """The candidates whose gain is above 0, by Benjamini and Hochberg's procedure."""
     from scipy.special import stdtr
 
-    p_value = stdtr(_DRAWS, -gain / error)
+    p_value = stdtr(DRAWS, -gain / error)
     ordered = np.sort(p_value[candidate])
     passing = ordered[ordered <= _FALSE_DISCOVERIES * np.arange(1, len(ordered) + 1) / len(ordered)]
     return np.asarray(candidate & (p_value <= passing.max(initial=-1)))

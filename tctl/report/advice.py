@@ -35,7 +35,7 @@ def _first(change: Change) -> Phrase:
     swap = Phrase(
         f", take {{}} instead of {{}}. That adds {gain} to the mean score (95% interval {low} to {high}).",
         action_text(change.proposed),
-        action_text(change.current),
+        change.current_text,
     )
     return (
         Phrase("In the state ") + state_phrase(change.state) if change.state else Phrase("In any state")
@@ -47,7 +47,7 @@ def advice_blocks(advice: Advice) -> list[Block]:
         return []
     table: dict[str, Any] = {
         "In state": [state_phrase(change.state) for change in changes],
-        "Change": [Phrase("{} → {}", action_text(c.current), action_text(c.proposed)) for c in changes],
+        "Change": [Phrase("{} → {}", c.current_text, action_text(c.proposed)) for c in changes],
         "Held-out gain": bars([c.gain for c in changes], [c.gain_interval for c in changes]),
         "Stability": [Number(f"{change.stability:.0%}") for change in changes],
     }

@@ -22,6 +22,7 @@ from tctl.planning.graph import Graph, sum_rows
 from tctl.planning.policy import GreedyPolicy
 from tctl.planning.safe import Evidence
 from tctl.rewards.base import RewardModel
+from tctl.rewards.census import Census
 from tctl.rewards.effects import (
     ALWAYS,
     CONTINUING,
@@ -33,7 +34,6 @@ from tctl.rewards.effects import (
     total,
 )
 from tctl.rewards.reward import Reward, StepTerms, Terms, by_code
-from tctl.rewards.tally import Tally, clipped_scores, outlier_notes
 from tctl.states.space import Space
 
 
@@ -118,7 +118,7 @@ class Plan:
             _archive.array(tree, "value", np.float64, graph.n_states + 1),
             _archive.array(tree, "q", np.float64, graph.n_pairs),
             graph.policy_from_tree(tree),
-            Footprint.from_tree(tree["footprint"]),
+            Footprint.from_tree(tree["footprint"], graph),
         )
 
 
@@ -175,26 +175,28 @@ class LinearReward(Reward):
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class LinearModel(RewardModel):
-    clip_outliers: bool = True
+    clip_outliers: bool | None = None
 
     @abstractmethod
     def _regress(self, training: Training) -> list[Effect]:
         """The effects, in standard deviations of the score. Every turn must cost something."""
 
     def _learn(self, corpus: Corpus) -> tuple[Reward, list[str]]:
-        tally = Tally.of(corpus, gamma=1.0, clip_outliers=bool(self.clip_outliers), n_threads=self.n_threads)
+        census = Census.of(
+            corpus, self.states, gamma=1.0, clip_outliers=self.clip_outliers, n_threads=self.n_threads
+        )
+        space, moves, tally, counts = census.space, census.moves, census.weighted, census.logged.counts
         scores = tally.scale["scores"]
         score_range = scores["highest"] - scores["lowest"]
         if not math.isfinite((abs(scores["lowest"]) + score_range) * corpus.n_decisions):
             raise InputError("The scores overflow. Divide them by a constant.")
         if score_range < 1e-290:
             raise InputError("The scores underflow. Multiply them by a constant.")
-        relative = (clipped_scores(corpus, scores) - tally.mean_score) / score_range
+        relative = (tally.ratings.score - tally.mean_score) / score_range
         spread = float(np.nanstd(relative))
 
-        space, moves = Space.learn(self.states, corpus, tally.counts)
         coded = code_transitions(space, corpus, moves)
-        regressed = self._regress(Training(corpus, space, *coded, tally.counts, relative / spread))
+        regressed = self._regress(Training(corpus, space, *coded, counts, relative / spread))
         effects = _in_score_units(regressed, spread * score_range)
 
         costs, worths = _costs_and_worths(effects, *coded, len(space.actions))
@@ -203,16 +205,14 @@ class LinearModel(RewardModel):
         intercept = tally.mean_score - float((earned * tally.discounted).sum()) / scores["n_scored"]
         earned[moves.n_inner :] += intercept
 
-        graph, edge_of_move = Graph.of(space, moves, tally.counts)
-        by_edge = sum_rows(
-            np.column_stack([tally.counts, tally.counts * earned]), edge_of_move, graph.n_edges
-        )
+        graph, edge_of_move = census.graph, census.edge_of_move
+        by_edge = sum_rows(np.column_stack([counts, counts * earned]), edge_of_move, graph.n_edges)
         # A turn's worth of reward shaping's default discount, on a typical score above its default floor.
         gamma = tally_kernel.scale_for(tally.scale["lengths"], scores, math.nan, math.nan, False)[0]["gamma"]
         edge_count, edge_total = by_edge.T.copy()
         impatience = (1 - gamma) * (tally.mean_score - scores["lowest"])
-        plan = Plan.of(graph, edge_count, edge_total, impatience, tally.footprint(corpus, edge_of_move))
-        return LinearReward(space, intercept, effects, plan), outlier_notes(corpus, scores)
+        plan = Plan.of(graph, edge_count, edge_total, impatience, census.footprint)
+        return LinearReward(space, intercept, effects, plan), census.notes
 
     @property
     def _linear(self) -> LinearReward:
@@ -227,7 +227,7 @@ class LinearModel(RewardModel):
             "intercept": reward.intercept,
             "effects": [effect.to_tree() for effect in reward.effects],
             "plan": vars(reward.plan)
-            | {"graph": reward.plan.graph.to_tree(), "footprint": vars(reward.plan.footprint)},
+            | {"graph": reward.plan.graph.to_tree(), "footprint": reward.plan.footprint.to_tree()},
         }
 
     def _learnt_from_tree(self, tree: _archive.Tree) -> Reward:

@@ -126,7 +126,7 @@ class Tables:
             "shaped": vars(self.shaped),
             "split": self.split and vars(self.split) | {"shaped": vars(self.split.shaped)},
             "converged": self.converged,
-            "footprint": vars(self.footprint),
+            "footprint": self.footprint.to_tree(),
             "ending_score": self.ending_score,
         }
 
@@ -145,6 +145,6 @@ class Tables:
             Shaped.from_tree(tree["shaped"], space, graph),
             Split.from_tree(tree["split"], space, graph) if split else None,
             bool(tree["converged"]),
-            Footprint.from_tree(tree["footprint"]),
+            Footprint.from_tree(tree["footprint"], graph),
             _archive.array(tree, "ending_score", np.float64, len(graph.ending_pair)),
         )

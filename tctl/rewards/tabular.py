@@ -10,12 +10,11 @@ from tctl._core import counted, tabular
 from tctl._types import Floats
 from tctl.corpus import Corpus
 from tctl.errors import InputError, finite_number, one_of, whole_number
-from tctl.planning.graph import Graph
 from tctl.rewards.base import RewardModel
 from tctl.rewards.batch_lspi import UNSETTLED, EdgeBatch
+from tctl.rewards.census import Census
 from tctl.rewards.tables import Shaped, Split, Tables
-from tctl.rewards.tally import DIALOGUES, DISCOUNT, Tally, outlier_notes
-from tctl.states.space import Space
+from tctl.rewards.tally import DIALOGUES, DISCOUNT
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -30,7 +29,8 @@ class TabularModel(RewardModel):
     basis: "states", or "features" for a greedy policy that also acts in states never logged.
     tol: stop when no value moves by more than this share of the largest final value.
     max_iter: the most rounds of policy iteration. A fit that reaches it says so.
-    clip_outliers: clip scores that lie far outside the rest.
+    clip_outliers: True clips scores that lie far outside the rest. False says that a score such as −99 is
+        real, where the default refuses it as ambiguous.
     n_threads: the default is every core that the process may use. It changes no bit of the result.
     """
 
@@ -41,21 +41,22 @@ class TabularModel(RewardModel):
     basis: Literal["states", "features"] = "states"
     tol: float = 1e-12
     max_iter: int = 10_000
-    clip_outliers: bool = True
+    clip_outliers: bool | None = None
 
-    def _tally(self, corpus: Corpus) -> Tally:
+    def _census(self, corpus: Corpus) -> Census:
         gamma = math.nan if self.gamma == "auto" else finite_number('gamma, unless "auto",', self.gamma)
         if gamma <= 0 or gamma >= 1:
             raise InputError(
                 f'gamma must be above 0 and below 1, or "auto", not {self.gamma!r}. Discounting is how this '
                 "method charges for a turn; for almost none, use 0.9999."
             )
-        return Tally.of(
+        return Census.of(
             corpus,
+            self.states,
             gamma=gamma,
             floor=math.nan if self.floor == "min" else finite_number('floor, unless "min",', self.floor),
             monte_carlo=one_of("evaluation", self.evaluation, ("model", "monte_carlo")) == "monte_carlo",
-            clip_outliers=bool(self.clip_outliers),
+            clip_outliers=self.clip_outliers,
             n_threads=self.n_threads,
         )
 
@@ -69,10 +70,12 @@ class TabularModel(RewardModel):
             )
         tol = finite_number("tol", self.tol, least=0)
         max_iter = whole_number("max_iter", self.max_iter, least=1)
-        tally = self._tally(corpus)
-        space, moves = Space.learn(self.states, corpus, tally.counts)
-        graph, edge_of_move = Graph.of(space, moves, tally.counts)
-        tally = tally.by_edge(graph, edge_of_move)
+        census = self._census(corpus)
+        space, graph = census.space, census.graph
+        tally = census.weighted.by_edge(graph, census.edge_of_move)
+        logged = (
+            tally if census.logged is census.weighted else census.logged.by_edge(graph, census.edge_of_move)
+        )
         found = tabular.fit(
             counted.Layout(graph),
             tally.visits,
@@ -121,14 +124,14 @@ class TabularModel(RewardModel):
                 found["split_value"],
                 found["is_split"],
                 found["unflagged_value"],
-                tally.endings[..., DIALOGUES].copy(),
+                logged.endings[..., DIALOGUES].copy(),
                 bool(found["no_flag_is_outcome"]),
                 plain.offset + offset_for(corrections) - tally.mean_score,
             )
         tables = Tables(
             space,
             graph,
-            edge_count,
+            logged.counts.copy(),
             gamma,
             tally.scale["floor"],
             found["final_value"],
@@ -136,10 +139,10 @@ class TabularModel(RewardModel):
             plain,
             split_tables,
             bool(found["converged"]),
-            tally.footprint(corpus, edge_of_move),
-            tally.ending_scores(),
+            census.footprint,
+            logged.ending_scores(),
         )
-        return tables, outlier_notes(corpus, tally.scale["scores"]) + _notes(tables, max_iter) + [*unsettled]
+        return tables, census.notes + _notes(tables, max_iter) + [*unsettled]
 
 
 def _notes(tables: Tables, max_iter: int) -> list[str]:

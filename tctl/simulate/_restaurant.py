@@ -12,7 +12,7 @@ from tctl._cached import cached_property
 from tctl._core.restaurant import Belief, draw_turns, tabulate
 from tctl._limits import MAX_RESTAURANT_DIALOGUES
 from tctl._types import Floats, Integers
-from tctl.corpus import Corpus
+from tctl.corpus import Corpus, uniform
 from tctl.errors import InputError, finite_number, whole_number
 from tctl.planning.given import PolicyLike, action_probabilities
 from tctl.simulate._annotation import annotated
@@ -153,8 +153,8 @@ def restaurant(
     """Simulate `n` scored dialogues with the state columns food, area and price.
 
     `policy` is a learnt policy, a function of the state, or a dict keyed by (food, area, price). The system
-    acts uniformly at random where it has no advice, and with probability `epsilon` everywhere. With a policy
-    the corpus records each action's propensity. `score` maps arrays (empty, right, wrong, turns) to scores,
+    acts uniformly at random where it has no advice, and with probability `epsilon` everywhere. The corpus
+    records each action's propensity. `score` maps arrays (empty, right, wrong, turns) to scores,
     and `noise` is the standard deviation of Gaussian noise on them. A user hangs up at turn 100.
     With `annotate`, the action has the four `ACT_COLUMNS`, which also say what the user did, for `fit_user`.
     With `difficulty`, a hidden confounder drives the actions and the scores, and there are no propensities.
@@ -180,8 +180,10 @@ def restaurant(
     if noise:
         # Not default_rng(seed), whose draws would repeat in the caller's own splits and shuffles.
         corpus = corpus.with_scores(corpus.score + _generator(seed).normal(0, noise, n))
-    if policy is None or difficulty is not None:
+    if difficulty is not None:
         return corpus
+    if policy is None:
+        return replace(corpus, propensity=uniform(1 / len(ACTIONS), corpus.n_decisions))
     moves = corpus.transitions
     return replace(corpus, propensity=table[moves.state, corpus.actions.codes[moves.action, 0]][corpus.steps])
 

@@ -8,7 +8,7 @@ import numpy as np
 from tctl._labels import LabelRows, Labels, column_names
 from tctl._limits import MAX_NOISE_VALUES, MAX_TUTOR_DIALOGUES
 from tctl._types import Flags, Floats, Integers, State
-from tctl.corpus import Corpus
+from tctl.corpus import Corpus, uniform
 from tctl.errors import InputError, finite_number, one_of, whole_number
 from tctl.recode import distinct_rows, link
 
@@ -111,6 +111,7 @@ def tutor(
         groups=np.arange(students),
         pre=pre[student],
         post=post[student],
+        propensity=uniform(1 / len(ACTIONS), len(steps)),
     )
 
 

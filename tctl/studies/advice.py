@@ -9,14 +9,14 @@ import numpy as np
 
 from tctl._codes import sum_by
 from tctl._labels import as_states
-from tctl._types import Flags, Floats, Integers
+from tctl._types import Flags, Floats
 from tctl.corpus import Corpus
 from tctl.errors import tell, whole_number
 from tctl.planning.choices import fixed_flags
 from tctl.states.space import Space, checked_states
 from tctl.states.spec import States
 from tctl.studies.advice_results import Advice, Change
-from tctl.studies.doubly_robust import margins
+from tctl.studies.arms import Contrast
 from tctl.studies.engine import checked_seed, run_batches
 from tctl.studies.evaluation_results import NOT_RANDOMISED
 from tctl.studies.outcomes import Outcome
@@ -41,7 +41,7 @@ def advise(
     states: States | None = None,
     min_dialogues: int = 10,
     randomised: bool | None = None,
-    clip_outliers: bool = True,
+    clip_outliers: bool | None = None,
     seed: int = 0,
     warn: bool = True,
     executor: Executor | None = None,
@@ -53,16 +53,17 @@ def advise(
     states: the rules that turn the log's columns into states.
     min_dialogues: both actions of a change must occur in its state in this many scored dialogues.
     randomised: whether the log chose its actions at random given the state. The default is yes if it has
-        propensities or explores evenly. If not, no change may end dialogues sooner, and each must also hold
-        within groups.
+        propensities. If not, no change may end dialogues sooner, and each must also hold within groups.
+    clip_outliers: as for a model.
     """
     outcome, seed = Outcome.of(corpus, "score", clip_outliers=clip_outliers), checked_seed(seed)
     rules, scored = replace(checked_states(states, corpus), final=()), outcome.corpus
     space, moves = Space.learn(rules, scored, scored.visits())
-    paths = Paths.of(scored, len(space.states), len(space.actions), moves, seed)
+    paths = Paths.of(outcome, len(space.states), len(space.actions), moves, seed)
     is_random = paths.randomised(randomised)
-    free = _free_pairs(space, paths, rules, corpus, fixed_actions, is_random)
-    search = Search(paths, free, whole_number("min_dialogues", min_dialogues, least=2), is_random, seed)
+    free, possible = _open_pairs(space, paths, rules, corpus, fixed_actions, is_random)
+    min_dialogues = whole_number("min_dialogues", min_dialogues, least=2)
+    search = Search(paths, free, possible, min_dialogues, is_random, seed)
 
     notes = [*outcome.notes, *space.notes(rules, scored)]
     changes: list[Change] = []
@@ -82,6 +83,12 @@ def advise(
             "No change that ends dialogues sooner was considered. The log did not choose its endings at "
             "random, so they may score well only because they came on easy tasks."
         )
+    if search.met_impossible:
+        caveats.append(
+            "Some actions were not proposed, because the propensities show that they were not always "
+            "possible in their state. Add what rules them out to the state, or name the actions that are "
+            "forced in their place with fixed_actions= (--fixed)."
+        )
     return Advice(
         changes=tuple(changes),
         trials=trials(search, space, free, is_random),
@@ -97,18 +104,22 @@ def advise(
     )
 
 
-def _free_pairs(
+def _open_pairs(
     space: Space, paths: Paths, rules: States, corpus: Corpus, fixed_actions: Iterable[Any], randomised: bool
-) -> Flags:
+) -> tuple[Flags, Flags]:
+    """The pairs that advice may touch, and those that could be taken whenever one of those was."""
     # An action may be declared fixed even if only unscored dialogues hold it.
     whole, _ = Space.learn(rules, corpus, corpus.visits())
     fixed = [whole.action_labels[code] for code in fixed_flags(whole, fixed_actions).nonzero()[0]]
     free = ~np.isin(paths.graph.pair_action, list(map(space.find_action, fixed)))
+    possible = np.ones(len(free), np.bool_)
+    if paths.propensities is not None:
+        possible = paths.propensities.freedom.possible(paths.graph, ~free)
     if not randomised:
         # What forces an action also decides which others are possible, so they were not taken on equal terms.
         free &= paths.graph.by_state(paths.chain.logged * ~free)[paths.graph.pair_state] <= _MOST_FORCED
     # The pooled state is many situations, and no one change suits them all.
-    return np.asarray(free & (paths.graph.pair_state < len(space.states.rows)))
+    return free & (paths.graph.pair_state < len(space.states.rows)), possible
 
 
 def _changes(
@@ -123,25 +134,24 @@ def _changes(
     bar = max(by_chance[-1 - _SHUFFLES_AS_GOOD], 0) + 1e-6
     best, found = search.best(np.ones(n)), []
     for place in np.flatnonzero(lift / error > bar):
-        arms = search.arms(chosen[:, place].astype(np.int64))
-        _, influence, groups = _contrast(arms, paths.score, paths.group)
+        contrast = search.contrast(chosen[:, place].astype(np.int64))
+        leads = [contrast.lead(score) for score in paths.scenarios]
         # Shuffling parts the dialogues of a group, so it cannot see how much they repeat one another.
-        repetition = (sum_by(paths.group, influence) ** 2).sum() / max((influence**2).sum(), 1e-18)
-        below, above = np.maximum(margins(influence, paths.group, groups), 1.96 * error[place])
-        if lift[place] > max(below, bar * error[place] * max(1.0, repetition) ** 0.5) and (
-            randomised or _holds_within_groups(arms, paths)
+        if all(lead.value > max(lead.below, bar * lead.error * lead.repetition) for lead in leads) and (
+            randomised or _holds_within_groups(contrast, paths)
         ):
-            found.append((place, lift[place] + np.array([0, -below, above])))
+            ends = [end for lead in leads for end in (lead.value - lead.below, lead.value + lead.above)]
+            found.append((place, np.array([contrast.lead(paths.score).value, min(ends), max(ends)])))
 
     # A fault shows most clearly where it is. A change with weaker evidence may only steer round it, so it
     # must still hold once the dialogues with that fault are credited with all that mending it may gain.
     ranked = sorted(found, key=lambda item: -lift[item[0]] / error[item[0]])
     found, mended = [], paths.score
     for place, estimates in ranked:
-        arms = search.arms(np.full(len(chosen), best[place]))
-        if _leads(arms, mended, paths):
+        contrast = search.contrast(np.full(len(chosen), best[place]))
+        if _leads(contrast, mended):
             found.append((place, estimates))
-            mended = mended + estimates[2] * arms[0]
+            mended = mended + estimates[2] * contrast.sides[0] / paths.weight
     if not found:
         return []
 
@@ -149,15 +159,18 @@ def _changes(
     changes = []
     for place, estimates in found:
         current, proposed = search.swaps.current[best[place]], search.swaps.proposed[best[place]]
-        gain, low, high = (estimates * paths.unit * search.reach[current] / n).tolist()
+        replaced = search.arms.replaced(current, proposed)
+        touched = float(np.average(search.arms.visits[replaced].sum(axis=0) > 0, weights=paths.weight))
+        gain, low, high = (estimates * paths.unit * touched).tolist()
         changes.append(
             Change(
                 state=as_states(space.states.decode(search.states[place : place + 1]), 1)[0],
                 current=space.action_labels[graph.pair_action[current]],
                 proposed=space.action_labels[graph.pair_action[proposed]],
-                current_count=int(paths.chain.pair_count[current]),
-                proposed_count=int(paths.chain.pair_count[proposed]),
-                share=float(search.reach[current] / n),
+                also_replaces=tuple(space.action_labels[graph.pair_action[pair]] for pair in replaced[1:]),
+                current_count=int(paths.pair_count[current]),
+                proposed_count=int(paths.pair_count[proposed]),
+                share=touched,
                 gain=gain,
                 gain_interval=(low, high),
                 stability=float(np.mean(resampled[:, place] == best[place])),
@@ -168,31 +181,22 @@ def _changes(
     return sorted(changes, key=lambda change: -change.gain)
 
 
-def _contrast(arms: Floats, score: Floats, group: Integers) -> tuple[float, Floats, float]:
-    """The proposed arm's lead, each dialogue's influence on it, and the smaller arm's effective groups."""
-    weight = arms / arms.sum(axis=1, keepdims=True)
-    mean = (weight * score).sum(axis=1, keepdims=True)
-    influence = weight * (score - mean)
-    groups = min(1 / (sum_by(group, arm) ** 2).sum() for arm in weight)
-    return float(mean[1, 0] - mean[0, 0]), influence[1] - influence[0], float(groups)
-
-
-def _holds_within_groups(arms: Floats, paths: Paths) -> bool:
+def _holds_within_groups(contrast: Contrast, paths: Paths) -> bool:
     """Whether the lead survives centring each group's scores. If not, it is the groups that differ."""
     sizes = np.bincount(paths.group)
     if np.mean(sizes[paths.group] > 1) < 0.5:
         return True
-    return _leads(arms, paths.score - (sum_by(paths.group, paths.score) / sizes)[paths.group], paths)
+    return _leads(contrast, paths.score - (sum_by(paths.group, paths.score) / sizes)[paths.group])
 
 
-def _leads(arms: Floats, score: Floats, paths: Paths) -> bool:
-    lead, influence, groups = _contrast(arms, score, paths.group)
-    return lead > margins(influence, paths.group, groups)[0] + 1e-9
+def _leads(contrast: Contrast, score: Floats) -> bool:
+    lead = contrast.lead(score)
+    return lead.value > lead.below + 1e-9
 
 
 def _examples(search: Search, pair: int) -> tuple[str, ...]:
     """Typical dialogues that hold a pair: those that scored nearest to their median."""
-    dialogues = search.visits[[pair]].indices
+    dialogues = search.arms.visits[[pair]].indices
     scores = search.paths.score[dialogues]
     nearest = np.argsort(np.abs(scores - np.median(scores)), kind="stable")[:_EXAMPLES]
     return tuple(search.paths.corpus.ids_of(dialogues[nearest]))

@@ -49,6 +49,9 @@ class Change:
     state: dict[str, str]
     current: Action
     proposed: Action
+    #: Other actions that must give way too. Where the propensities show that hidden reasons chose among
+    #: them, the log can only tell what replacing them all would gain.
+    also_replaces: tuple[Action, ...]
     #: How often each was logged in the state.
     current_count: int
     proposed_count: int
@@ -64,7 +67,11 @@ class Change:
     proposed_examples: tuple[str, ...]
 
     def __str__(self) -> str:
-        return f"In {place(self.state)}: {action_text(self.proposed)} instead of {action_text(self.current)}"
+        return f"In {place(self.state)}: {action_text(self.proposed)} instead of {self.current_text}"
+
+    @property
+    def current_text(self) -> str:
+        return " or ".join(map(action_text, (self.current, *self.also_replaces)))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -111,7 +118,7 @@ class Advice(Result):
         """A row per change."""
         return Table.by_label(
             {name: [change.state[name] for change in self] for name in self.features},
-            current=[action_text(change.current) for change in self],
+            current=[change.current_text for change in self],
             current_count=np.array([change.current_count for change in self], np.int64),
             proposed=[action_text(change.proposed) for change in self],
             proposed_count=np.array([change.proposed_count for change in self], np.int64),

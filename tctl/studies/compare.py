@@ -16,13 +16,13 @@ from tctl.corpus import Corpus, require_corpus
 from tctl.errors import one_of
 from tctl.recode import compacted
 from tctl.rewards import METHODS, TCTL, RewardModel
+from tctl.rewards.census import Census
 from tctl.rewards.linear import LinearModel
-from tctl.rewards.tally import survey_scores
 from tctl.studies import engine
 from tctl.studies.agreement import NOTHING, Estimate, across_groups, within_groups
 from tctl.studies.folds import group_folds, groups_by_name
 from tctl.studies.models import named_models
-from tctl.studies.ranks import spearman
+from tctl.studies.ranks import ranks, spearman
 
 LENGTH = "length alone"
 # A large log can tell a correlation this small from 0, but nobody could use it.
@@ -31,6 +31,9 @@ NEXT_TO_NOTHING = 0.1
 _LEAST_LEAD = 0.01
 # A log whose interval still allows this correlation has not shown that a method fails.
 _STRONG = 0.5
+# Scores that correlate less than this with their own ranks are ruled by a few large ones. Normal scores give
+# 0.98, and any two values give 1.
+_LIKE_THEIR_RANKS = 0.9
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,8 @@ class MethodResult:
     within_groups: Ranking | None
     #: Per dialogue, from the fit that held it out; NaN where its fold could not be used.
     predictions: Floats = field(repr=False)
+    #: Their root mean squared error, weighted as the fits are. NaN for length alone.
+    error: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -81,6 +86,8 @@ class Comparison(Result):
     length: MethodResult
     #: The folds that held at least three scored dialogues whose scores differ.
     n_folds: int
+    #: Why the methods are in order of `error`, or "" if they are in order of ranking.
+    why_by_error: str
 
     def __iter__(self) -> Iterator[MethodResult]:
         return iter(self.methods)
@@ -112,6 +119,11 @@ class Comparison(Result):
         if (length := self.length.within_groups) is not None:
             within = [(r.name, r.within_groups) for r in self if r.within_groups]
             lines.append(_judge("the dialogues within a group", "groups whose scores differ", within, length))
+        if self.why_by_error and len(self) > 1:
+            lines.append(
+                f"{self.why_by_error}, so a reward that ranks well could still mislead an agent. The "
+                f"{self.best.name} method comes first because its predictions are nearest to the scores."
+            )
         return tuple(lines)
 
     def table(self) -> Table:
@@ -193,11 +205,11 @@ def compare(
 ) -> Comparison:
     """Cross-validate `models`, by default every method, with each group's dialogues held out together."""
     require_corpus(corpus)
-    survey_scores(corpus, clip_outliers=False)
     models = [method() for method in METHODS.values()] if models is None else models
     named = named_models(models, lambda model: isinstance(model, RewardModel))
     # The folds share the threads, so each fit keeps to one.
     copies = [model.clone().set_params(n_threads=1) for model in named.values()]
+    target, weight, why_by_error = _error_terms(corpus, copies)
     fold, score, scored = group_folds(corpus, n_folds, seed), _levels(corpus.score), ~np.isnan(corpus.score)
     usable = [f for f in np.unique(fold) if _can_rank(score, scored & (fold == f), scored & (fold != f))]
     if not usable:  # Only a fit checks a model's arguments.
@@ -226,12 +238,47 @@ def compare(
             Ranking.of(overall[i], overall[-1], len(named)),
             None if within[i] is NOTHING else Ranking.of(within[i], within[-1], len(named)),
             predictions[i],
+            _error(predictions[i], target, weight) if model else math.nan,
         )
         for i, (name, model) in enumerate([*named.items(), (LENGTH, None)])
     )
     # TCTL ties with reward shaping when its correction does nothing, and then the simpler one should win.
     methods.sort(key=lambda r: (-round(np.nan_to_num(r.overall.spearman), 9), isinstance(r.model, TCTL)))
-    return Comparison(tuple(methods), length, len(usable))
+    if why_by_error and usable:
+        unit = max(result.error for result in methods) or 1.0
+        methods.sort(key=lambda r: round(r.error / unit, 9))
+    return Comparison(tuple(methods), length, len(usable), why_by_error if usable else "")
+
+
+def _error_terms(corpus: Corpus, models: list[RewardModel]) -> tuple[Floats, Floats | None, str]:
+    """The scores that the fits aim at, their weights, and why ranks cannot stand for those, if they cannot.
+
+    It also checks the scores for the whole log, so that no fold's fit refuses what only looks odd in it.
+    """
+    settings = [model.get_params().get("clip_outliers", False) for model in models]
+    for model, setting in zip(models, settings, strict=True):
+        if setting is None:
+            model.set_params(clip_outliers=False)
+    tally = Census.of(
+        corpus, models[0].states, clip_outliers=None if None in settings else all(settings)
+    ).weighted
+    score, standard = tally.ratings.score, tally.ratings.standard_scores()
+    if tally.weight is not None:
+        return score, tally.weight, "The scored dialogues are not a fair sample of what an agent would meet"
+    standard = standard[~np.isnan(standard)]
+    skewed = np.corrcoef(standard, ranks(_levels(standard)))[0, 1] < _LIKE_THEIR_RANKS
+    return score, None, "A few large scores weigh on the mean" * bool(skewed)
+
+
+def _error(predicted: Floats, score: Floats, weight: Floats | None) -> float:
+    known = ~np.isnan(predicted) & ~np.isnan(score)
+    if not known.any():
+        return math.nan
+    misses = predicted[known] - score[known]
+    unit = float(np.abs(misses).max()) or 1.0
+    return unit * math.sqrt(
+        np.average((misses / unit) ** 2, weights=None if weight is None else weight[known])
+    )
 
 
 def length_predictions(train: Corpus, test: Corpus) -> Floats:

@@ -72,7 +72,7 @@ def convergence(
     n_orders: int = 20,
     max_cuts: int | None = None,
     seed: int = 0,
-    clip_outliers: bool = True,
+    clip_outliers: bool | None = None,
     warn: bool = True,
     executor: Executor | None = None,
     n_threads: int | None = None,

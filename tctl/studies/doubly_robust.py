@@ -3,8 +3,8 @@
     value = mean V(s_0) + Σ_t Σ_i w_it · (r_it + V(s_i,t+1) − Q(s_it, a_it))
 
 w_it is dialogue i's product of policy / logged probabilities up to turn t, scaled to sum to 1 over i. A
-dialogue that is over keeps its last weight. Q comes from the folds that do not hold the dialogue, so that
-the residuals of rare pairs are not too small.
+dialogue starts with the weight of its rating, and once over keeps its last weight. Q comes from the folds
+that do not hold the dialogue, so that the residuals of rare pairs are not too small.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tctl._codes import sum_by
-from tctl._types import Floats, Integers
+from tctl._types import Floats
 from tctl.planning.chain import Chain, share
 from tctl.studies.target import Target
 
@@ -23,7 +23,7 @@ _FEWEST_GOING = 10
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
-    """In the units of `Paths.score`."""
+    """In the units of the scores that it was given."""
 
     value: float
     #: Each dialogue's part in the estimate's error.
@@ -41,11 +41,11 @@ def followed(target: Target, chain: Chain) -> Floats:
     return np.asarray(known + np.maximum(1 - graph.by_state(known), 0)[graph.pair_state] * chain.logged)
 
 
-def model_values(target: Target, fold: int) -> tuple[Floats, Floats]:
+def model_values(target: Target, score: Floats, fold: int) -> tuple[Floats, Floats]:
     """V and Q in the MDP of the other folds, or with fold -1 of the whole log."""
     paths, graph = target.paths, target.paths.graph
     chain = paths.chain if fold < 0 else paths.training[fold]
-    earned = sum_by(paths.last_pair, paths.score * (paths.fold != fold), graph.n_pairs)
+    earned = sum_by(paths.last_pair, paths.weight * score * (paths.fold != fold), graph.n_pairs)
     policy = followed(target, chain)
     q = chain.q(policy, share(earned, chain.pair_count))
     values = graph.by_state(policy * q)
@@ -54,13 +54,15 @@ def model_values(target: Target, fold: int) -> tuple[Floats, Floats]:
     return values, np.where(informed, q, values[graph.pair_state])
 
 
-def doubly_robust(target: Target, models: list[tuple[Floats, Floats]], propensity: Floats) -> Estimate:
+def doubly_robust(
+    target: Target, score: Floats, models: list[tuple[Floats, Floats]], propensity: Floats
+) -> Estimate:
     """`models` holds `model_values` for each fold, and `propensity` is per decision."""
     paths, corpus = target.paths, target.paths.corpus
     state, fold = paths.graph.pair_state[paths.pair], paths.fold[paths.dialogue]
     values, q = (np.array(tables) for tables in zip(*models, strict=True))
     ahead = np.roll(values[fold, state], -1)
-    ahead[corpus.offsets[1:] - 1] = paths.score
+    ahead[corpus.offsets[1:] - 1] = score
     residual = ahead - q[fold, paths.pair]
     ratio = np.where(target.advised[state], target.chance[paths.pair] / propensity, 1.0)
 
@@ -69,8 +71,9 @@ def doubly_robust(target: Target, models: list[tuple[Floats, Floats]], propensit
     first, lengths, n = corpus.offsets[order], corpus.lengths[order], len(corpus)
     going = (-lengths).searchsorted(-np.arange(lengths[0] + 1))
     started = values[paths.fold, paths.start][order]
-    value, influence = float(started.mean()), (started - started.mean()) / n
-    weight, finished, drift = np.ones(n), 0.0, np.zeros(lengths[0] + 1)
+    weight = paths.weight[order]
+    value = float(np.average(started, weights=weight))
+    influence, finished, drift = weight * (started - value) / n, 0.0, np.zeros(lengths[0] + 1)
     reach = 0
     for turn in range(lengths[0]):
         live = slice(going[turn])
@@ -88,31 +91,3 @@ def doubly_robust(target: Target, models: list[tuple[Floats, Floats]], propensit
     influence -= weight * drift[::-1].cumsum()[::-1][lengths]
     back = np.argsort(order)
     return Estimate(float(value), influence[back], weight[back], reach)
-
-
-def margins(
-    influence: Floats, group: Integers, effective_groups: float, unseen: float = 0.0
-) -> tuple[float, float]:
-    """How far a 95% interval reaches below and above an estimate. `unseen` is further variance.
-
-    Rare disasters skew scores, and then a log that happens to hold few looks both good and steady. So the
-    side of the long tail gets the first term of the Cornish–Fisher expansion of a studentised mean.
-    """
-    from scipy.special import stdtrit
-
-    by_group = sum_by(group, influence)
-    if len(by_group) < 2:
-        return np.nan, np.nan
-    norm = float(np.sqrt((by_group**2).sum() + unseen))
-    if norm < 1e-9:
-        return 0.0, 0.0
-    quantile = float(stdtrit(max(effective_groups - 1, 1), 0.975))
-    lean = float(((by_group / norm) ** 3).sum()) * (2 * quantile**2 + 1) / 6
-    error = norm * (len(by_group) / (len(by_group) - 1)) ** 0.5
-    return error * (quantile + max(-lean, 0)), error * (quantile + max(lean, 0))
-
-
-def effective_size(weight: Floats) -> float:
-    """Kish's effective sample size."""
-    relative = weight / (weight.max() or 1)
-    return float(relative.sum() ** 2 / ((relative**2).sum() or 1))

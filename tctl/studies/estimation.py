@@ -33,7 +33,7 @@ class Problem:
         outcome: OutcomeLike,
         gamma: float,
         min_count: int,
-        clip_outliers: bool,
+        clip_outliers: bool | None,
     ) -> Self:
         require_corpus(corpus)
         rules = checked_states(states, corpus)
@@ -90,7 +90,7 @@ def estimate_mdp(
     outcome: OutcomeLike = "score",
     gamma: float = 0.9,
     min_count: int = MIN_COUNT,
-    clip_outliers: bool = True,
+    clip_outliers: bool | None = None,
     warn: bool = True,
 ) -> Mdp:
     """Count the MDP of a corpus and solve it by policy iteration.

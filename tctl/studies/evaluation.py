@@ -2,19 +2,20 @@
 
 from concurrent.futures import Executor
 from functools import partial
-from typing import Any
 
 import numpy as np
 
+from tctl._codes import sum_by
 from tctl._types import Floats
 from tctl.corpus import Corpus
 from tctl.errors import tell
 from tctl.planning.given import PolicyLike
+from tctl.planning.margins import effective_size, margins
 from tctl.planning.policy import GreedyPolicy
 from tctl.planning.safe import SafePolicy
 from tctl.rewards.base import RewardModel
 from tctl.states.spec import States
-from tctl.studies.doubly_robust import doubly_robust, effective_size, margins, model_values
+from tctl.studies.doubly_robust import Estimate, doubly_robust, model_values
 from tctl.studies.engine import checked_seed, run_items
 from tctl.studies.evaluation_results import Evaluation
 from tctl.studies.outcomes import Outcome
@@ -30,7 +31,7 @@ def evaluate(
     *,
     states: States | None = None,
     randomised: bool | None = None,
-    clip_outliers: bool = True,
+    clip_outliers: bool | None = None,
     seed: int = 0,
     warn: bool = True,
     executor: Executor | None = None,
@@ -42,51 +43,60 @@ def evaluate(
         the tuple of the state's labels. These give an action, a dict of probabilities, or None: as logged.
     states: for a function or dict, the rules that turn the log's columns into the states that it is given.
     randomised: whether the log chose its actions at random given the state. The default is yes if it has
-        propensities or explores evenly.
+        propensities.
+    clip_outliers: as for a model.
     seed: for the folds.
     """
     outcome = Outcome.of(corpus, "score", clip_outliers=clip_outliers)
     if isinstance(policy, RewardModel):
         policy._require_alike(corpus)
         policy = policy.policy
-    target = Target.of(policy, outcome.corpus, states, checked_seed(seed))
+    target = Target.of(policy, outcome, states, checked_seed(seed))
     paths, scored, n = target.paths, outcome.corpus, len(outcome.corpus)
     is_random = paths.randomised(randomised)
 
-    propensity = scored.propensity
-    is_logged = propensity is not None and not target.merges_actions and not np.isnan(propensity).any()
-    if propensity is None or not is_logged:
-        propensity = paths.chain.logged[paths.pair]
+    logged = _logged_propensities(target)
+    propensity = paths.chain.logged[paths.pair] if logged is None else logged
     if scored.n_decisions < _DECISIONS_TO_SHARE and n_threads is None:
         n_threads = 1
-    work = partial(model_values, target)
-    models = run_items(work, len(paths.training), title="Evaluating", executor=executor, n_threads=n_threads)
-    estimate = doubly_robust(target, models, propensity)
-    support = Support(target, estimate)
+
+    def estimated(score: Floats) -> Estimate:
+        work, n_folds = partial(model_values, target, score), len(paths.training)
+        models = run_items(work, n_folds, title="Evaluating", executor=executor, n_threads=n_threads)
+        return doubly_robust(target, score, models, propensity)
+
+    estimate, stand_in = estimated(paths.score), paths.ratings.stand_in
+    support = Support(target, estimate, None if stand_in is None else estimated(stand_in.astype(np.float64)))
 
     overlap = 0.0
     if isinstance(policy, (SafePolicy, GreedyPolicy)):
         overlap = policy.footprint.overlap(policy.space, policy.graph, policy.pair_count, corpus)
 
-    def interval(centre: float, reach: Any) -> tuple[float, float]:
-        below, above = np.multiply(reach, paths.unit).tolist()
-        return centre - below, centre + above
+    def interval(centre: float, ends: list[tuple[float, float]]) -> tuple[float, float]:
+        """The least that holds each scenario's, in the scores' own unit."""
+        return centre + paths.unit * float(np.min(ends)), centre + paths.unit * float(np.max(ends))
 
-    as_logged: Floats = paths.score / n
-    logged_interval = interval(
-        paths.mean, margins(as_logged, paths.group, effective_size(np.bincount(paths.group) / n))
-    )
+    groups = effective_size(sum_by(paths.group, paths.weight))
+    of_log, of_policy, of_gain = [], [], []
+    for score, (value, influence) in zip(paths.scenarios, support.scenarios(), strict=True):
+        mean = float(np.average(score, weights=paths.weight)) if stand_in is not None else 0.0
+        as_logged = paths.weight * (score - mean) / n
+        of_log.append(_around(mean, margins(as_logged, paths.group, groups)))
+        of_policy.append(_around(value, support.margins(influence)))
+        of_gain.append(_around(value - mean, support.margins(influence - as_logged)))
+    logged_interval = interval(paths.mean, of_log)
     gain, gain_interval, value_interval = 0.0, (0.0, 0.0), logged_interval
     if support.changed:
         gain = estimate.value * paths.unit
-        gain_interval = interval(gain, support.margins(estimate.influence - as_logged))
-        value_interval = interval(paths.mean + gain, support.margins(estimate.influence))
+        gain_interval, value_interval = interval(0, of_gain), interval(paths.mean, of_policy)
 
     tell(outcome.notes, warn)
     return Evaluation(
         value=paths.mean + gain,
         interval=value_interval,
-        model_value=paths.mean + paths.unit * float(model_values(target, -1)[0][paths.start].mean()),
+        model_value=paths.mean
+        + paths.unit
+        * float(np.average(model_values(target, paths.score, -1)[0][paths.start], weights=paths.weight)),
         logged_value=paths.mean,
         logged_interval=logged_interval,
         gain=gain,
@@ -96,12 +106,24 @@ def evaluate(
         effective_sample_size=support.size,
         changed=support.changed,
         length=support.length,
-        logged_length=scored.n_decisions / n,
+        logged_length=float(np.average(scored.lengths, weights=paths.weight)),
         actions=support.action_mix(),
         overlap=overlap,
-        propensities="logged" if is_logged else "estimated",
+        propensities="logged" if logged is not None else "estimated",
         randomised=is_random,
         n_dialogues=n,
         n_groups=paths.n_groups,
         notes=outcome.notes,
     )
+
+
+def _logged_propensities(target: Target) -> Floats | None:
+    """Those of merged actions are no better than counts, unless the logger knew more than the state."""
+    if not target.merges_actions:
+        return target.paths.corpus.propensity
+    merged = target.paths.propensities
+    return merged.chance if merged is not None and merged.freedom.informed.any() else None
+
+
+def _around(centre: float, reach: Floats | tuple[float, float]) -> tuple[float, float]:
+    return centre - reach[0], centre + reach[1]

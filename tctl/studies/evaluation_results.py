@@ -7,7 +7,7 @@ from typing import Any
 from tctl._table import Result, Table, digits_for
 
 NOT_RANDOMISED = (
-    "The log shows no sign of choosing its actions at random. Its figures hold only if the state has "
+    "No propensities show that the log chose its actions at random. Its figures hold only if the state has "
     "everything that drove both the actions and the scores, so confirm any change with a live trial."
 )
 

@@ -16,9 +16,8 @@ from tctl.corpus import Corpus
 from tctl.errors import InputError
 from tctl.planning.graph import Graph
 from tctl.rewards import TCTL, RewardModel, RewardShaping
+from tctl.rewards.census import Census
 from tctl.rewards.tabular import TabularModel
-from tctl.rewards.tally import Tally
-from tctl.states.space import Space
 from tctl.studies.ranks import spearman
 
 
@@ -110,26 +109,27 @@ class Batched:
     settings: "held_out.Settings"
 
     @staticmethod
-    def suits(model: TabularModel) -> bool:
-        """Whether a dialogue's states are the same whatever the model is trained on."""
+    def suits(model: TabularModel, corpus: Corpus) -> bool:
+        """Whether a dialogue's states, score and weight are the same whatever the model is trained on."""
         rules = model.states
         learnt = rules and (
             rules.min_count > 1 or any(isinstance(b, int) for b in (rules.bins or {}).values())
         )
-        return model.learner == "counts" and not learnt
+        if model.learner != "counts" or learnt or model.clip_outliers:
+            return False
+        return Census.of(corpus, rules, clip_outliers=False).weighted.weight is None
 
     @classmethod
     def of(cls, model: TabularModel, corpus: Corpus) -> Self:
-        counts = Tally.of(corpus, clip_outliers=False).counts
-        graph, edge_of_move = Graph.of(*Space.learn(model.states, corpus, counts), counts)
-        edges = edge_of_move.astype(narrowest(graph.n_edges))[corpus.steps]
+        census = Census.of(corpus, model.states, clip_outliers=False)
+        graph = census.graph
+        edges = census.edge_of_move.astype(narrowest(graph.n_edges))[corpus.steps]
         # Ties decide where the second policy iteration starts, which shows only if it may stop early.
         hasty = model.tol > TabularModel.tol or model.max_iter < TabularModel.max_iter
         settings: held_out.Settings = {
             "gamma": math.nan if model.gamma == "auto" else model.gamma,
             "floor": math.nan if model.floor == "min" else model.floor,
             "monte_carlo": model.evaluation == "monte_carlo",
-            "clip_outliers": bool(model.clip_outliers),
             "split": isinstance(model, TCTL),
             "stopping": {"tol": model.tol, "max_iter": min(model.max_iter, 2**62), "settle_ties": hasty},
         }
@@ -191,6 +191,6 @@ def _fit_for(alike: list[Any], corpus: Corpus) -> OneByOne | Batched:
         model = TCTL(**model.get_params())
     # A mistake in the parameters or the log must be an error, and not a curve of NaN.
     _fitted(model, corpus)
-    if tabular and Batched.suits(model):
+    if tabular and Batched.suits(model, corpus):
         return Batched.of(model, corpus)
     return OneByOne(corpus, model, _paper_predictions if split else _own_prediction)

@@ -8,17 +8,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tctl._arrays import real_array, require
+from tctl._core import survey
 from tctl._labels import as_actions, as_states
 from tctl._types import Action, Floats, State
 from tctl.corpus import Corpus, require_corpus
 from tctl.errors import InputError, finite_number, one_of
-from tctl.rewards.tally import clipped_scores, outlier_notes, survey_scores
+from tctl.ratings import Ratings
+from tctl.scores import checked_scores
 from tctl.studies.folds import groups_by_name
 
 OutcomeLike: TypeAlias = str | ArrayLike | Callable[[Corpus], ArrayLike]
 OUTCOMES = ("score", "reward", "learning_gain", "median_split")
 # Sums and squares of anything smaller cannot overflow.
 _LARGEST = 1e100
+# Needless weights cost a study little, and a bias too small to prove can still spoil its intervals.
+_LEVEL_FOR_WEIGHTS = 0.2
 
 
 def learning_gain(corpus: Corpus, *, full_marks: float = 1.0) -> Floats:
@@ -90,14 +94,18 @@ def turn_rewards(corpus: Corpus, reward: Callable[[State, Action, State, bool], 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """The dialogues that have an outcome. It is their `score`, or else their `reward` with scores of 0."""
+    """The dialogues that have an outcome, or a stand-in for one.
+
+    It is their `score`, or else their `reward` with scores of 0. `ratings` is of the same dialogues.
+    """
 
     corpus: Corpus
     name: str
     notes: tuple[str, ...]
+    ratings: Ratings
 
     @classmethod
-    def of(cls, corpus: Corpus, outcome: OutcomeLike, *, clip_outliers: bool = True) -> Self:
+    def of(cls, corpus: Corpus, outcome: OutcomeLike, *, clip_outliers: bool | None = None) -> Self:
         require_corpus(corpus)
         notes: list[str] = []
         if isinstance(outcome, str):
@@ -120,14 +128,19 @@ class Outcome:
             )
         else:
             corpus = replace(corpus, score=values, reward=None)
-            if not known.all():
-                n_unknown = np.count_nonzero(~known)
-                notes.append(f"{n_unknown:,} of {len(known):,} dialogues have no {name} and are left out.")
-                corpus = corpus.take(known)
-        return cls(corpus, name, tuple(notes))
+        ratings = Ratings(corpus.score, survey.scores(corpus.score), ()).for_missing(
+            corpus, _LEVEL_FOR_WEIGHTS
+        )
+        if ratings.stand_in is not None:
+            corpus = replace(corpus, score=ratings.score)
+        if n_unknown := len(corpus) - ratings.extent["n_scored"]:
+            notes.append(f"{n_unknown:,} of {len(corpus):,} dialogues have no {name} and are left out.")
+            known = ~np.isnan(ratings.score)
+            corpus, ratings = corpus.take(known), ratings.take(known)
+        return cls(corpus, name, (*notes, *ratings.notes), ratings)
 
 
-def _named(corpus: Corpus, outcome: str, clip_outliers: bool, notes: list[str]) -> tuple[str, Floats]:
+def _named(corpus: Corpus, outcome: str, clip_outliers: bool | None, notes: list[str]) -> tuple[str, Floats]:
     if outcome == "reward":
         if corpus.reward is None:
             raise InputError(
@@ -138,10 +151,8 @@ def _named(corpus: Corpus, outcome: str, clip_outliers: bool, notes: list[str]) 
         return "learning gain", learning_gain(corpus)
     if outcome == "median_split" and (corpus.pre is not None or corpus.post is not None):
         return "median split of learning gain", median_split(corpus, learning_gain(corpus))
-    found, scores = survey_scores(corpus, bool(clip_outliers)), corpus.score
-    if clipped := outlier_notes(corpus, found):
-        notes += clipped
-        scores = clipped_scores(corpus, found)
+    scores, _, clipped = checked_scores(corpus, clip_outliers)
+    notes += clipped
     return (
         ("score", scores) if outcome == "score" else ("median split of score", median_split(corpus, scores))
     )

@@ -6,15 +6,19 @@ from typing import Self
 import numpy as np
 
 from tctl._cached import cached_property
+from tctl._codes import sum_by
 from tctl._types import Codes, Floats, Integers
 from tctl.corpus import Corpus
 from tctl.planning.chain import Chain
 from tctl.planning.choices import is_randomised
-from tctl.planning.footprint import has_propensities
 from tctl.planning.graph import Graph
-from tctl.planning.mdp import first_steps, tally
+from tctl.planning.margins import far_scores
+from tctl.planning.mdp import first_steps
+from tctl.planning.propensities import Propensities, has_propensities
+from tctl.ratings import Ratings
 from tctl.states.space import Moves
 from tctl.studies.folds import group_folds, groups_by_name
+from tctl.studies.outcomes import Outcome
 
 N_FOLDS = 5
 
@@ -24,38 +28,36 @@ class Paths:
     """Final states play no part: a dialogue's last decision earns its score."""
 
     corpus: Corpus
-    chain: Chain
+    graph: Graph
     edge_of_move: Codes
-    #: Per dialogue. Scores are in standard deviations from their mean.
+    ratings: Ratings
+    #: Per dialogue. Scores are in standard deviations from their mean, and weights average 1.
     score: Floats
+    weight: Floats
     group: Integers
     fold: Codes
     mean: float
     unit: float
 
     @classmethod
-    def of(cls, corpus: Corpus, n_states: int, n_actions: int, moves: Moves, seed: int) -> Self:
+    def of(cls, outcome: Outcome, n_states: int, n_actions: int, moves: Moves, seed: int) -> Self:
+        corpus, ratings = outcome.corpus, outcome.ratings
         visits = corpus.visits()
         after = np.where(np.arange(len(visits)) < moves.n_inner, moves.after, np.int32(0))
         graph, edge_of_move = Graph.sized(n_states, n_actions, 1, moves._replace(after=after), visits)
-        chain = Chain(graph, np.bincount(edge_of_move + 1, visits)[1:].astype(np.float64))
-        mean, width = float(corpus.score.mean()), float(np.ptp(corpus.score))
-        unit = width * float(((corpus.score - mean) / width).std())
-        fold = group_folds(corpus, N_FOLDS, seed).astype(np.int32)
+        mean, unit = ratings.moments()
         return cls(
             corpus,
-            chain,
+            graph,
             edge_of_move,
+            ratings,
             (corpus.score - mean) / unit,
+            np.ones(len(corpus)) if ratings.weight is None else ratings.weight,
             groups_by_name(corpus),
-            fold,
+            group_folds(corpus, N_FOLDS, seed).astype(np.int32),
             mean,
             unit,
         )
-
-    @property
-    def graph(self) -> Graph:
-        return self.chain.graph
 
     @property
     def n_groups(self) -> int:
@@ -85,10 +87,47 @@ class Paths:
         return self.pair_of_move[self.corpus.steps[self.corpus.offsets[1:] - 1]]
 
     @cached_property
+    def _edges_by_fold(self) -> Floats:
+        """The weighted count of each edge in each fold."""
+        n_edges, lengths = self.graph.n_edges, self.corpus.lengths
+        cells = np.repeat(self.fold * np.intp(n_edges), lengths) + self.edge_of_move[self.corpus.steps]
+        weight = None if self.ratings.weight is None else np.repeat(self.weight, lengths)
+        counts = np.bincount(cells, weight, (self.fold.max() + 1) * n_edges)
+        return counts.astype(np.float64).reshape(-1, n_edges)
+
+    @cached_property
+    def chain(self) -> Chain:
+        return Chain(self.graph, self._edges_by_fold.sum(axis=0))
+
+    @cached_property
     def training(self) -> list[Chain]:
         """For each fold, the MDP of the other folds."""
-        counts = tally(self.corpus, 1.0, self.fold, self.edge_of_move, self.graph.n_edges)[..., 0]
-        return [Chain(self.graph, self.chain.edge_count - held_out) for held_out in counts]
+        counts = self._edges_by_fold
+        return [Chain(self.graph, np.delete(counts, fold, axis=0).sum(axis=0)) for fold in range(len(counts))]
+
+    @cached_property
+    def pair_count(self) -> Floats:
+        """Unlike the chain's, it is not weighted."""
+        if self.ratings.weight is None:
+            return self.chain.pair_count
+        return sum_by(self.pair_of_move, self.corpus.visits(), self.graph.n_pairs)
+
+    @cached_property
+    def propensities(self) -> Propensities | None:
+        if not has_propensities(self.corpus):
+            return None
+        return Propensities.of(self.corpus, self.graph, self.pair_of_move, self.ratings.weight)
+
+    @cached_property
+    def far(self) -> Floats:
+        """The `far_scores` of each pair's action."""
+        action = self.graph.pair_action
+        return far_scores(self.corpus, self.score, action[self.pair_of_move], self.graph.n_actions)[:, action]
+
+    @cached_property
+    def scenarios(self) -> list[Floats]:
+        """`score` with the endings that are never rated at their worst and at their best."""
+        return [(score - self.mean) / self.unit for score in self.ratings.scenarios()]
 
     def randomised(self, declared: bool | None) -> bool:
-        return is_randomised(declared, has_propensities(self.corpus), self.chain)
+        return is_randomised(declared, has_propensities(self.corpus))

@@ -9,8 +9,9 @@ from tctl._labels import action_text
 from tctl._table import Table, plural
 from tctl._types import Floats
 from tctl.planning.choices import SOONER
+from tctl.planning.margins import effective_size, margins
 from tctl.planning.safe import MIN_COUNT
-from tctl.studies.doubly_robust import Estimate, effective_size, followed, margins
+from tctl.studies.doubly_robust import Estimate, followed
 from tctl.studies.target import Target
 
 LEAST_COVERAGE = 0.95
@@ -21,34 +22,56 @@ _LEAST_MEAN_WEIGHT = 0.7
 # A policy should have ended its dialogues within this many times the longest that was logged.
 _PATIENCE = 10
 _MOST_UNFINISHED = 0.01
+# Shares of the dialogues below this are left to the interval.
+_NOTABLE = 0.01
 _ROUNDING = 1e-12
 
 
 class Support:
     """Counts of decisions are per dialogue, as the policy would take them in the MDP of the log."""
 
-    def __init__(self, target: Target, estimate: Estimate) -> None:
-        self._target, self._estimate = target, estimate
+    def __init__(self, target: Target, estimate: Estimate, unrated: Estimate | None) -> None:
+        """`unrated` is of the share of dialogues whose ending is almost never rated, if the log has any."""
+        self._target, self._estimate, self._unrated = target, estimate, unrated
         paths, chain, graph = target.paths, target.paths.chain, target.paths.graph
         self._acting = followed(target, chain)
-        starts = np.bincount(paths.start, minlength=graph.n_states) / len(paths.corpus)
+        starts = sum_by(paths.start, paths.weight, graph.n_states) / len(paths.corpus)
         horizon = _PATIENCE * int(paths.corpus.lengths.max())
         self._visits, self._unfinished = chain.occupancy(self._acting, starts, horizon)
         going = chain.occupancy(self._acting, starts, estimate.reach)[1]
-        self._outlasting = max(going - float(np.mean(paths.corpus.lengths > estimate.reach)), 0.0)
+        self._outlasting = max(
+            going - float(np.average(paths.corpus.lengths > estimate.reach, weights=paths.weight)), 0.0
+        )
         self.length = float(self._visits.sum())
 
         # The decisions that the policy adds to each logged pair, and to those never logged.
         added = self._visits[graph.pair_state] * np.maximum(target.chance - chain.logged, 0)
         self._unlogged = self._visits[target.unlogged_state] * target.unlogged_chance
-        thin = chain.pair_count < MIN_COUNT
+        thin = paths.pair_count < MIN_COUNT
         changed = float(added.sum() + self._unlogged.sum()) / self.length
         self.changed = changed if changed > _ROUNDING else 0.0
         self.coverage = 1 - float(added[thin].sum() + self._unlogged.sum()) / self.length
         # A few visits cannot show how much a pair's scores vary, so they are taken to vary as all scores do.
-        self._unseen_variance = float((added**2 / chain.pair_count)[thin].sum())
+        self._unseen_variance = float((added**2 / paths.pair_count)[thin].sum())
         self.size = effective_size(estimate.weight)
         self._groups = effective_size(sum_by(paths.group, estimate.weight))
+
+        self._untried = np.zeros(graph.n_pairs)
+        if paths.propensities is not None:
+            possible = paths.propensities.freedom.possible(graph, np.zeros(graph.n_pairs, np.bool_))
+            self._untried = added * ~(possible | thin)
+        # One more dialogue with a far score would count as those do that the policy changes, or else as one.
+        moved = np.abs(estimate.weight - paths.weight)
+        typical = max(1.0, float((moved**3).sum() / ((moved**2).sum() or 1)))
+        dropped = (self._visits[graph.pair_state] > 0) & (target.chance < chain.logged)
+        taken, left = (paths.far[:, which].max(axis=1, initial=0) for which in (added > 0, dropped))
+        self._missed = np.maximum(typical * taken, left[::-1]) / len(paths.corpus)
+
+    def scenarios(self) -> Iterator[tuple[float, Floats]]:
+        """The policy's value, and each dialogue's influence on it, in each of `Paths.scenarios`."""
+        estimate, unrated, paths = self._estimate, self._unrated or self._estimate, self._target.paths
+        for shift in np.divide(paths.ratings.shifts, paths.unit):
+            yield estimate.value + shift * unrated.value, estimate.influence + shift * unrated.influence
 
     def margins(self, influence: Floats) -> Floats:
         """How far an interval reaches below and above, in the units of `Paths.score`."""
@@ -57,7 +80,7 @@ class Support:
         # outlasts those that act like the policy: the log holds too few of them to show how badly loops end.
         unknown = min(1.0, float(self._unlogged.sum()) + self._outlasting)
         widening: Floats = unknown * np.maximum([value - paths.score.min(), paths.score.max() - value], 0)
-        return widening + margins(influence, paths.group, self._groups, self._unseen_variance)
+        return widening + margins(influence, paths.group, self._groups, self._unseen_variance, self._missed)
 
     def reasons(self, overlap: float, randomised: bool) -> Iterator[str]:
         """Why the estimate cannot be trusted, in words."""
@@ -92,8 +115,28 @@ class Support:
                 f"{self._unfinished:.0%} of the policy's dialogues would go on far longer than any in the "
                 "log. Check it for loops."
             )
+        if self._untried.sum() > _NOTABLE:
+            action = target.actions[target.paths.graph.pair_action[self._untried.argmax()]]
+            yield (
+                f"The policy takes {action!r} in cases where, by the propensities, the log never could. Give "
+                "it a chance there too, or add what rules it out to the state."
+            )
+        yield from self._unrated_endings()
         if not randomised:
             yield from self._moved_endings()
+
+    def _unrated_endings(self) -> Iterator[str]:
+        paths, unrated = self._target.paths, self._unrated
+        if unrated is None or paths.ratings.stand_in is None:
+            return
+        logged = float(np.average(paths.ratings.stand_in, weights=paths.weight))
+        influence = unrated.influence - paths.weight * (paths.ratings.stand_in - logged) / len(paths.corpus)
+        if unrated.value - logged > max(_NOTABLE, margins(influence, paths.group, self._groups)[0]):
+            yield (
+                f"The policy leads to more dialogues in which {paths.ratings.unrated_endings}: "
+                f"{unrated.value:.0%} against {logged:.0%}. Nothing shows what those are worth. Get some of "
+                "them rated, or give them a score in the log."
+            )
 
     def _moved_endings(self) -> Iterator[str]:
         paths, chain = self._target.paths, self._target.paths.chain

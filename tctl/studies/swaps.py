@@ -2,7 +2,9 @@
 
 A swap's lift is the mean score of the dialogues that took the proposed action there, less that of those that
 took the current one, with each counted once per visit. It needs no model of the dialogue, and neither
-discounts nor charges for turns. Each fold's dialogues value the swap that the other folds chose.
+discounts nor charges for turns. Visits are weighted for how often their kind of dialogue is rated, and by the
+inverse of their propensity where that varies. Each fold's dialogues value the swap that the other folds
+chose.
 """
 
 from dataclasses import dataclass
@@ -15,6 +17,7 @@ from tctl._core import swaps as kernel
 from tctl._types import Flags, Floats, Integers, Offsets
 from tctl.planning.chain import Chain, share
 from tctl.planning.choices import SOONER
+from tctl.studies.arms import Arms, Contrast
 from tctl.studies.engine import item_rng
 from tctl.studies.paths import Paths
 
@@ -43,6 +46,9 @@ class Swaps:
     #: How many more there would be, if they did not end dialogues sooner.
     n_withheld: int
 
+    def keep(self, kept: Flags) -> "Swaps":
+        return Swaps(self.current[kept], self.proposed[kept], self.n_withheld)
+
 
 def candidates(chain: Chain, reach: Floats, free: Flags, min_count: int, randomised: bool) -> Swaps:
     graph = chain.graph
@@ -61,37 +67,38 @@ def candidates(chain: Chain, reach: Floats, free: Flags, min_count: int, randomi
 
 
 class Search:
-    def __init__(self, paths: Paths, free: Flags, min_count: int, randomised: bool, seed: int) -> None:
+    def __init__(
+        self, paths: Paths, free: Flags, possible: Flags, min_count: int, randomised: bool, seed: int
+    ) -> None:
+        """Only `free` pairs take part, and only `possible` ones are proposed."""
         from scipy import sparse
 
         self.paths, self.seed = paths, seed
         n, n_pairs, n_folds = len(paths.corpus), paths.graph.n_pairs, len(paths.training)
-
-        def by_dialogue(row: Integers, dialogue: Integers, n_rows: int) -> Any:
-            return sparse.csr_array((np.ones(len(row)), (row, dialogue)), shape=(n_rows, n))
-
-        #: Each pair's visits in each dialogue.
-        self.visits = by_dialogue(paths.pair, paths.dialogue, n_pairs)
+        self.arms = Arms(paths, free, possible)
         #: The dialogues that hold each pair.
-        self.reach = np.diff(self.visits.indptr).astype(np.float64)
-        self.swaps = swaps = candidates(paths.chain, self.reach, free, min_count, randomised)
+        self.reach = np.diff(self.arms.visits.indptr).astype(np.float64)
+        swaps = candidates(paths.chain, self.reach, free, min_count, randomised)
+        #: Whether some swap was passed over because the proposed action was not always possible.
+        self.met_impossible = not possible[swaps.proposed].all()
+        swaps = swaps.keep(possible[swaps.proposed])
+        self.swaps = swaps = swaps.keep(~self.arms.rest_on_stand_ins(swaps.current, swaps.proposed))
         self.states, first = np.unique(paths.graph.pair_state[swaps.current], return_index=True)
         self._first = np.append(first, len(swaps.current))
 
         # Only the pairs of some swap need their scores summed, and those by fold.
         self._pairs, places = np.unique(np.append(swaps.current, swaps.proposed), return_inverse=True)
         self._sides = places[: len(swaps.current)], places[len(swaps.current) :]
-        cells = self.visits[self._pairs].tocoo()
+        cells = self.arms.by_chance[self._pairs].tocoo()
         rows = paths.fold[cells.col].astype(np.int64) * len(self._pairs) + cells.row
         self._by_fold = sparse.csc_array(
             (cells.data, (rows, cells.col)), shape=(n_folds * len(self._pairs), n)
         )
-        self._endings = by_dialogue(
-            paths.fold.astype(np.int64) * n_pairs + paths.last_pair, np.arange(n), n_folds * n_pairs
-        )
+        last = paths.fold.astype(np.int64) * n_pairs + paths.last_pair
+        self._endings = sparse.csr_array((paths.weight, (last, np.arange(n))), shape=(n_folds * n_pairs, n))
         self._n_folds, edges = n_folds, paths.edge_of_move[paths.corpus.steps]
         self._edges = sparse.csc_array(
-            (np.ones(len(edges)), edges, paths.corpus.offsets), shape=(paths.graph.n_edges, n)
+            (paths.weight[paths.dialogue], edges, paths.corpus.offsets), shape=(paths.graph.n_edges, n)
         )
         self._count, self._crowding = (
             sum_by(rows, cells.data**power, n_folds * len(self._pairs)).reshape(n_folds, -1, 1)
@@ -103,24 +110,23 @@ class Search:
     def _sums(self, matrix: Any, scores: Floats) -> Floats:
         return np.asarray(matrix @ scores).reshape(self._n_folds, -1, scores.shape[1])
 
-    def _choose(self, chain: Chain, earned: Floats, total: Floats, squares: Floats) -> Offsets:
+    def _choose(self, chain: Chain, earned: Floats, count: Floats, total: Floats, squares: Floats) -> Offsets:
         """Each state's swap with the highest cautious gain, for each column of sums of scores."""
-        count = chain.pair_count[self._pairs, None]
         rewards = share(earned.T, chain.pair_count)
         values = chain.values(chain.logged, rewards)
         modelled = (rewards.T + chain.successors(values.T))[self._pairs]
         q = (total + _TRUSTED_VISITS * modelled) / (count + _TRUSTED_VISITS)
-        sums = (np.ascontiguousarray(columns) for columns in (q, total, squares))
-        return kernel.choose(self._first, *self._sides, self.reach[self._pairs], count[:, 0], *sums)
+        sums = (np.ascontiguousarray(columns) for columns in (count[:, 0], q, total, squares))
+        return kernel.choose(self._first, *self._sides, self.reach[self._pairs], *sums)
 
     def best(self, times: Floats) -> Offsets:
         """Each state's swap, if each dialogue were logged so many times."""
         paths, graph = self.paths, self.paths.graph
         chain = Chain(graph, np.asarray(self._edges @ times))
-        weighted = np.column_stack([times * paths.score, times * paths.score**2])
+        weighted = np.column_stack([times, times * paths.score, times * paths.score**2])
         sums = self._sums(self._by_fold, weighted).sum(axis=0)
-        earned = sum_by(paths.last_pair, weighted[:, 0], graph.n_pairs)[:, None]
-        return self._choose(chain, earned, sums[:, :1], sums[:, 1:])[:, 0]
+        earned = sum_by(paths.last_pair, paths.weight * weighted[:, 1], graph.n_pairs)[:, None]
+        return self._choose(chain, earned, *np.hsplit(sums, 3))[:, 0]
 
     def held_out(self, scores: Floats) -> Lifts:
         """`scores` has a row per dialogue."""
@@ -132,7 +138,7 @@ class Search:
                 (self._by_fold, scores**2),
             )
         )
-        others = (sums.sum(axis=0) - sums for sums in (earned, total, squares))
+        others = (sums.sum(axis=0) - sums for sums in (earned, self._count, total, squares))
         chosen = np.array(list(map(self._choose, self.paths.training, *others)))
         count, crowding, total, squares = (
             np.array([np.take_along_axis(sums, side[chosen], axis=1).sum(axis=0) for side in self._sides])
@@ -160,11 +166,9 @@ class Search:
         times = (np.bincount(drawn, minlength=n_groups)[self.paths.group] for drawn in draws)
         return np.array([self.best(each.astype(np.float64)) for each in times])
 
-    def arms(self, chosen: Integers) -> Floats:
-        """Each dialogue's visits to the current (row 0) and the proposed action of its own fold's swap."""
-        dialogues = np.arange(len(self.paths.corpus))
-        sides = self.swaps.current[chosen], self.swaps.proposed[chosen]
-        return np.array([self.visits[pairs].toarray()[self.paths.fold, dialogues] for pairs in sides])
+    def contrast(self, chosen: Integers) -> Contrast:
+        """The two sides of each fold's swap, in that fold's dialogues."""
+        return self.arms.of(self.swaps.current[chosen], self.swaps.proposed[chosen])
 
 
 def _variance(total: Floats, squares: Floats, count: Floats) -> Floats:

@@ -16,6 +16,7 @@ from tctl.planning.policy import GreedyPolicy
 from tctl.planning.safe import SafePolicy
 from tctl.states.space import Moves, Space
 from tctl.states.spec import States
+from tctl.studies.outcomes import Outcome
 from tctl.studies.paths import Paths
 
 
@@ -24,7 +25,7 @@ class Target:
     paths: Paths
     #: The log's actions, then those that only the policy takes.
     actions: list[Action]
-    #: Whether some of those stand for several logged labels, so that the logged propensities are not theirs.
+    #: Whether some of those stand for several logged labels, whose propensities do not add up to theirs.
     merges_actions: bool
     #: Per state. Where there is no advice, the policy is the logged behaviour.
     advised: Flags
@@ -36,7 +37,8 @@ class Target:
     unlogged_chance: Floats
 
     @classmethod
-    def of(cls, policy: PolicyLike, corpus: Corpus, states: States | None, seed: int) -> Self:
+    def of(cls, policy: PolicyLike, outcome: Outcome, states: States | None, seed: int) -> Self:
+        corpus = outcome.corpus
         visits = corpus.visits()
         if learnt := isinstance(policy, (SafePolicy, GreedyPolicy)):
             if states is not None:
@@ -56,7 +58,7 @@ class Target:
         state[rows], examples = rank_rows([column + 1 for column in columns], sizes, len(rows))
         action, actions = _all_actions(space, corpus, used)
         moves = Moves(state[logged.state], action, state[logged.next_state], logged.n_inner)
-        paths = Paths.of(corpus, len(examples), len(actions), moves, seed)
+        paths = Paths.of(outcome, len(examples), len(actions), moves, seed)
 
         asked = np.arange(len(examples))
         if isinstance(policy, SafePolicy):

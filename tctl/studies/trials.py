@@ -24,7 +24,7 @@ def trials(search: Search, space: Space, free: Flags, randomised: bool) -> tuple
     paths, chain, graph = search.paths, search.paths.chain, search.paths.graph
     state, first = graph.pair_state, graph.first_pair[:-1]
     usual = np.lexsort((-chain.pair_count * free, state))[first]
-    mean, reach = share(search.visits @ paths.score, chain.pair_count), search.reach
+    mean, reach = share(search.arms.by_chance @ paths.score, chain.pair_count), search.reach
     # A normal prior on each action's lead over the usual one. Unless chance chose the actions, no number of
     # dialogues removes the doubt, so a bias as large as the prior stays.
     noise = 1 / reach + 1 / reach[usual[state]] + (0 if randomised else _PRIOR_DIFFERENCE**2)
@@ -52,9 +52,9 @@ def trials(search: Search, space: Space, free: Flags, randomised: bool) -> tuple
         Trial(
             state=labels,
             current=actions[graph.pair_action[usual[code]]],
-            current_count=int(chain.pair_count[usual[code]]),
+            current_count=int(paths.pair_count[usual[code]]),
             other=actions[graph.pair_action[other[code]]] if has_other[code] else None,
-            other_count=int(chain.pair_count[other[code]] * has_other[code]),
+            other_count=int(paths.pair_count[other[code]] * has_other[code]),
         )
         for code, labels in zip(states, labelled, strict=True)
     )

@@ -1,0 +1,168 @@
+"""What a log's scores say of all its dialogues, when some kinds of dialogue are rated more often than others.
+
+A rated dialogue stands for the unrated ones of its kind. A kind of ending that is almost never rated has
+nothing to stand for it. A reward takes it to be worse than any other, and a comparison must hold whatever it
+is worth.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from tctl._codes import sum_by
+from tctl._core import survey
+from tctl._types import Flags, Floats
+from tctl.corpus import Corpus
+from tctl.rated_kinds import CERTAIN, Condition, Kind, beginnings, rated_kinds
+from tctl.scores import checked_scores
+
+# "Almost never" is under each of these: a share, a share of the whole log's, and a number of ratings.
+_NEVER_SHARE, _NEVER_BESIDE_LOG, _NEVER_COUNT = 0.03, 0.1, 100
+# In ranges of the scores, below the lowest. Level with it, an unrated ending would tie with the worst.
+_STAND_IN_BELOW = 0.05
+_BEYOND_HELP, _FEWEST_BEYOND_HELP = 0.99, 20
+_SURVEY_SAMPLE = 1 / 3
+_KINDS_NAMED = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Ratings:
+    #: Per dialogue, with the stand-ins. NaN where there is neither.
+    score: Floats
+    #: The range and number of those.
+    extent: survey.Scores
+    notes: tuple[str, ...]
+    #: Per dialogue, with a mean of 1 over those that have a `score`, and 0 elsewhere. None if all are alike.
+    weight: Floats | None = None
+    #: The dialogues whose ending is almost never rated, and whose `score` is a stand-in. None if none is.
+    stand_in: Flags | None = None
+    #: Those endings in words, to follow "dialogues in which".
+    unrated_endings: str = ""
+
+    @classmethod
+    def of(cls, corpus: Corpus, clip_outliers: bool | None, level: float = CERTAIN) -> Self:
+        """`level` is the chance of weighting scores that are missing at random."""
+        score, extent, notes = checked_scores(corpus, clip_outliers)
+        return cls(score, extent, tuple(notes)).for_missing(corpus, level)
+
+    def for_missing(self, corpus: Corpus, level: float) -> Self:
+        """These scores, with the weights and stand-ins that the gaps among them call for."""
+        if self.extent["n_scored"] == len(corpus):
+            return self
+        rated = ~np.isnan(self.score)
+        kinds = rated_kinds(corpus, rated, level)
+        if len(kinds) == 1:
+            return self
+        seldom = min(_NEVER_SHARE, _NEVER_BESIDE_LOG * rated.mean())
+        never = [k for k in kinds if k.certain and k.n_rated < min(seldom * len(k.dialogues), _NEVER_COUNT)]
+        usual = [kind for kind in kinds if not any(kind is other for other in never)]
+        weight = rated.astype(np.float64)
+        for kind in usual:
+            weight[kind.dialogues] *= len(kind.dialogues) / kind.n_rated
+        notes = [*self.notes, *_weighting_notes(usual)]
+
+        stand_in, endings = _unrated_endings(corpus, never, rated, notes)
+        score, extent = self.score, self.extent
+        if stand_in.any():
+            lowest = extent["lowest"] - _STAND_IN_BELOW * (extent["highest"] - extent["lowest"])
+            score, weight = np.where(stand_in, lowest, score), weight + stand_in
+            extent = survey.scores(score)
+            notes.append(
+                f"Dialogues in which {endings} are almost never rated. A reward takes them to score "
+                f"{lowest:.3g}, just below the lowest score, and advice and verdicts must hold whatever they "
+                "are worth. If you know what that is, give them that score in the log."
+            )
+        weight *= extent["n_scored"] / weight.sum()
+        return type(self)(score, extent, tuple(notes), weight, stand_in if endings else None, endings)
+
+    def take(self, dialogues: Flags) -> Self:
+        """Those of some dialogues, among which are all that have a `score`."""
+        arrays: dict[str, Any] = {
+            name: each[dialogues] for name, each in vars(self).items() if isinstance(each, np.ndarray)
+        }
+        return replace(self, **arrays)
+
+    def moments(self) -> tuple[float, float]:
+        """The weighted mean and standard deviation of the scores."""
+        known = ~np.isnan(self.score)
+        score, weight = self.score[known], None if self.weight is None else self.weight[known]
+        mean, width = float(np.average(score, weights=weight)), float(np.ptp(score))
+        # Scores of any size are allowed, and their squares could overflow.
+        return mean, width * float(np.average(((score - mean) / width) ** 2, weights=weight)) ** 0.5
+
+    def standard_scores(self) -> Floats:
+        mean, unit = self.moments()
+        return (self.score - mean) / unit
+
+    @property
+    def shifts(self) -> tuple[float, ...]:
+        """The least and the most that may have to be added to a stand-in, or just 0 if there is none.
+
+        An ending that nobody rates may be as good as the best, or much worse than the worst that was rated.
+        """
+        span = self.extent["highest"] - self.extent["lowest"]
+        return (0.0,) if self.stand_in is None else (-span, span)
+
+    def scenarios(self) -> list[Floats]:
+        """The scores at each of `shifts`. A comparison holds only if it holds in all."""
+        if self.stand_in is None:
+            return [self.score]
+        return [self.score + shift * self.stand_in for shift in self.shifts]
+
+
+def _unrated_endings(corpus: Corpus, never: list[Kind], rated: Flags, notes: list[str]) -> tuple[Flags, str]:
+    """The unrated dialogues of the kinds that a policy can steer into, and their name. The other kinds were
+    never asked for a rating. They are left out, with a note."""
+    reached, unasked = np.zeros(len(corpus), np.bool_), []
+    for kind in never:
+        last, rest = kind.conditions[-1], 1 - len(kind.dialogues) / len(corpus)
+        # Most likely that action is the survey, and is put to a sample of the users.
+        if last.trait.of_action and not last.holds and rest < _SURVEY_SAMPLE:
+            unasked.append(str(last))
+        else:
+            reached[kind.dialogues] = True
+    code, traits = beginnings(corpus)
+    for trait in traits if never else ():
+        label = trait.label_of_code[code]
+        count = np.bincount(label)
+        beyond_help = (sum_by(label, reached) >= _BEYOND_HELP * count) & (count >= _FEWEST_BEYOND_HELP)
+        unasked += [str(Condition(code, trait, int(each), True)) for each in beyond_help.nonzero()[0]]
+        reached &= ~beyond_help[label]
+    if unasked:
+        notes.append(
+            f"Dialogues in which {_either(unasked)} are almost never rated, and seem not to be asked. They "
+            "are left out, so the results may not hold for them."
+        )
+    stand_in = reached & ~rated
+    endings = [kind for kind in never if stand_in[kind.dialogues].any()]
+    endings.sort(key=lambda kind: -len(kind.dialogues))
+    return stand_in, _either([_described(kind) for kind in endings])
+
+
+def _described(kind: Kind) -> str:
+    """Without the conditions that the others imply."""
+    kept = list(kind.conditions)
+    for condition in kind.conditions[:-1]:
+        others = [other for other in kept if other is not condition]
+        if np.all([other.of(slice(None)) for other in others], axis=0).sum() == len(kind.dialogues):
+            kept = others
+    return f"{' and '.join(map(str, kept))} ({kind.n_rated:,} of {len(kind.dialogues):,} rated)"
+
+
+def _either(names: list[str]) -> str:
+    more = len(names) - _KINDS_NAMED
+    return ", or ".join(names[:_KINDS_NAMED]) + f", or which are of {more:,} other kinds," * (more > 0)
+
+
+def _weighting_notes(kinds: list[Kind]) -> list[str]:
+    if len(kinds) < 2 or not any(kind.certain for kind in kinds):
+        return []
+    by_share = sorted(kinds, key=lambda kind: kind.n_rated / len(kind.dialogues))
+    return [
+        "Some dialogues are rated more often than others, so the scores are weighted to stand for all. The "
+        f"least rated are those in which {_described(by_share[0])}, and the most those in which "
+        f"{_described(by_share[-1])}."
+    ]
