@@ -106,7 +106,11 @@ def test_step_reward_1000_calls(race):
     model = tctl.TCTL().fit(tctl.simulate.restaurant(1300), warn=False)
     live = tctl.simulate.restaurant(200, seed=1)
     race_to_reward(
-        race, model, steps_of(tctl.log_table(live)), itemgetter(*live.features), model.rewards(live)
+        race,
+        model,
+        steps_of(tctl.log_table(live)),
+        itemgetter(*live.features),
+        model.rewards(live, start_bonus=True),
     )
 
 
@@ -121,4 +125,4 @@ def test_step_reward_1000_calls_with_a_binned_number(race):
     def key(state):
         return state["food"], state["area"], bisect(edges, state["confidence"])
 
-    race_to_reward(race, model, steps, key, model.rewards(corpus))
+    race_to_reward(race, model, steps, key, model.rewards(corpus, start_bonus=True))

@@ -75,7 +75,7 @@ def test_live_rewards_of_a_conversation(race, size, n_messages):
         for history in histories:
             (_, before, action), (_, after, _) = loop(history)[-2:]
             before, after = dict(zip(FEATURES, before, strict=True)), dict(zip(FEATURES, after, strict=True))
-            rewards.append(model.step_reward(before, action, after, first=not rewards, done=False))
+            rewards.append(model.step_reward(before, action, after, done=False))
         return rewards
 
     race(ours, by_hand, np.testing.assert_array_equal, peer_name="a loop over the history", calls=3)

@@ -32,7 +32,7 @@ def test_a_version_1_additive_file_opens_whole():
     assert model.predict(SIX) == pytest.approx(
         [3.153181, 3.153181, 3.478832, 3.478832, 3.804673, 1.9313], abs=1e-6
     )
-    assert model.rewards(SIX)[:3] == pytest.approx([3.478832, -0.325651, 0.0], abs=1e-6)
+    assert model.rewards(SIX, start_bonus=True)[:3] == pytest.approx([3.478832, -0.325651, 0.0], abs=1e-6)
     assert model.greedy_policy.table()["slot"] == ["empty", "filled", "sure"]
     assert sum(row["turns"] for row in model.cost_table() if row["kind"] == "turn") == SIX.n_decisions
 

@@ -104,7 +104,7 @@ def test_a_model_remembers_its_columns_and_rules(run):
         repr(tctl.load("m.tctl").states)
         == "States(bins={'level': (5.0,)}, merge={'act': {'x': 'xy', 'y': 'xy'}})"
     )
-    (row,) = table(run("score m.tctl new.csv --turns").out)
+    (row,) = table(run("score m.tctl new.csv --turns --start-bonus").out)
     assert (row["dialogue"], row["turn"], row["act"], float(row["reward"])) == (
         "c",
         "3",

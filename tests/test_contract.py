@@ -35,6 +35,14 @@ def large():
     return tctl.simulate.restaurant(450_000, seed=3, noise=0.5)
 
 
+def with_aware(model):
+    return [model, model.aware] if isinstance(model, tctl.TCTL) else [model]
+
+
+def returns_of(rewards, corpus, model):
+    return tctl.discounted_returns(rewards, corpus.offsets, model.discount)[corpus.offsets[:-1]]
+
+
 def test_the_thread_count_changes_no_bit(fit, large):
     one, *others = (fit(large, n_threads=n) for n in (1, 2, 5))
     for other in others:
@@ -66,24 +74,36 @@ def test_rescaling_the_scores_changes_no_policy(fit, log, scale, shift):
 @given(train=random_logs, test=random_logs)
 def test_step_reward_equals_rewards(fit, train, test):
     model = fit(corpus_of(train))
-    for _ in ("computed", "remembered"):
+    for bonus in (False, True):
         online = [
-            model.step_reward(at(state), action, at(after), first=t == 0, done=t == len(d.steps) - 1)
+            model.step_reward(
+                at(state), action, at(after), first=bonus and t == 0, done=t == len(d.steps) - 1
+            )
             for d in test
             for t, ((state, action), (after, _)) in enumerate(
                 zip(d.steps, [*d.steps[1:], (d.final, None)], strict=True)
             )
         ]
-        assert_array_equal(online, model.rewards(corpus_of(test)))
+        assert_array_equal(online, model.rewards(corpus_of(test), start_bonus=bonus))
 
 
 @given(train=random_logs, test=random_logs)
-def test_a_prediction_is_the_return_plus_one_constant(fit, train, test):
+def test_a_prediction_is_the_return_plus_the_baseline_or_with_the_bonus_one_constant(fit, train, test):
     model, corpus = fit(corpus_of(train)), corpus_of(test)
-    returns = tctl.discounted_returns(model.rewards(corpus), corpus.offsets, model.discount)[
-        corpus.offsets[:-1]
-    ]
-    assert np.ptp(model.predict(corpus) - returns) < 1e-9
+    for reward in with_aware(model):
+        plain, with_bonus = (reward.rewards(corpus, start_bonus=bonus) for bonus in (False, True))
+        predicted = reward.predict(corpus)
+        assert_allclose(reward.baselines(corpus) + returns_of(plain, corpus, model), predicted, atol=1e-9)
+        assert np.ptp(predicted - returns_of(with_bonus, corpus, model)) < 1e-9
+        assert not np.delete(with_bonus - plain, corpus.offsets[:-1]).any()
+
+
+@given(train=random_logs, test=random_logs)
+def test_shifting_the_scores_moves_no_reward(fit, train, test):
+    corpus, other = corpus_of(train), corpus_of(test)
+    models = fit(corpus), fit(corpus.with_scores(corpus.score + 100))
+    for plain, shifted in zip(*map(with_aware, models), strict=True):
+        assert_allclose(shifted.rewards(other), plain.rewards(other), atol=1e-6)
 
 
 @given(log=random_logs)
@@ -141,14 +161,15 @@ def test_the_literal_tctl_can_pay_for_a_loop_as_the_manual_warns():
     assert best_loop_reward(fitted(log, evaluation="monte_carlo"), log) > 0.1
 
 
-@given(train=random_logs, test=random_logs)
-def test_anchored_returns_match_the_known_scores(fit, train, test):
+@given(train=random_logs, test=random_logs, bonus=st.booleans())
+def test_anchored_returns_match_the_known_scores(fit, train, test, bonus):
     model, corpus = fit(corpus_of(train)), corpus_of(test)
-    anchored = model.rewards(corpus, anchor=True)
-    returns = tctl.discounted_returns(anchored, corpus.offsets, model.discount)[corpus.offsets[:-1]]
-    assert_allclose(returns, np.where(np.isnan(corpus.score), model.predict(corpus), corpus.score), atol=1e-9)
-    for added in np.split(anchored - model.rewards(corpus), corpus.offsets[1:-1]):
-        assert np.ptp(added) < 1e-9
+    for reward in with_aware(model):
+        anchored = reward.rewards(corpus, anchor=True, start_bonus=bonus)
+        known = np.where(np.isnan(corpus.score), reward.predict(corpus), corpus.score)
+        assert_allclose(returns_of(anchored, corpus, model), known, atol=1e-9)
+        for added in np.split(anchored - reward.rewards(corpus, start_bonus=bonus), corpus.offsets[1:-1]):
+            assert np.ptp(added) < 1e-9
 
 
 @given(log=random_logs)
@@ -240,8 +261,8 @@ def test_the_mean_corrected_reward_of_a_pair_is_its_aware_q(log):
     model, corpus = fitted(log), corpus_of(log)
     by_pair, rewards = defaultdict(list), iter(model.rewards(corpus))
     for d in log:
-        for t, (state, action) in enumerate(d.steps):
-            by_pair[state, action].append(next(rewards) - (model.shaping.value(at(state)) if t == 0 else 0))
+        for state, action in d.steps:
+            by_pair[state, action].append(next(rewards))
     for (state, action), earned in by_pair.items():
         assert np.mean(earned) == pytest.approx(model.aware.q(at(state), action), abs=1e-9)
         assert np.mean(earned) < 1e-9
@@ -291,7 +312,7 @@ def test_a_step_reward_does_not_depend_on_earlier_calls(fit):
 
     corpus = corpus_of([dialogue("0.1 x 0.1", 5, "1"), dialogue("0.7 x 0.7", 1, "0")] * 5)
     model, cell = fit(corpus, states=None), Cell()
-    expected = model.rewards(corpus)[:2].tolist()
+    expected = model.rewards(corpus, start_bonus=True)[:2].tolist()
 
     def reward(value):
         return model.step_reward(at(value), "x", at(value), first=True, done=True)

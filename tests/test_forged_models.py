@@ -154,7 +154,7 @@ def ask_everything(part, corpus, states):
     for name in dir(part):
         if name[0] != "_" and name.endswith("table") and (table := attempt(getattr(part, name))) is not None:
             repr(table), table.to_arrow()
-    calls = [(name, (corpus,), {}) for name in ("predict", "rewards", "unseen_share")]
+    calls = [(name, (corpus,), {}) for name in ("predict", "rewards", "baselines", "unseen_share", "unlike")]
     for state in states:
         calls += [(name, (state,), {}) for name in ("value", "act", "probabilities")]
         calls += [(name, (state, state["action"]), {}) for name in ("q", "correction")]

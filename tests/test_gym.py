@@ -124,7 +124,7 @@ def test_the_wrapper_pays_the_rewards_of_the_same_dialogues_as_a_log(model):
         rows += [{"dialogue": i, **env.state_labels[s], "action": env.action_labels[a]} for s, a, *_ in steps]
         rows.append({"dialogue": i, **env.state_labels[steps[-1][2]]})
     corpus = tctl.read(rows, **model.read_options)
-    expected = model.rewards(corpus)
+    expected = model.rewards(corpus, start_bonus=True)
     np.testing.assert_allclose([step[3] for steps in with_bonus for step in steps], expected, atol=1e-12)
     expected[corpus.offsets[:-1]] -= model.shaping.value(env.state_labels[plain[0][0][0]])
     np.testing.assert_allclose([step[3] for steps in plain for step in steps], expected, atol=1e-12)

@@ -135,7 +135,8 @@ def assert_equals_twin(log, gamma=None, floor=None, monte_carlo=False, learner="
     ).fit(corpus, warn=False)
     for kind, ours in (("shaping", model.shaping), ("aware", model.aware), ("tctl", model)):
         assert_allclose(ours.predict(corpus), twin.predict(kind), atol=1e-8)
-        assert_allclose(ours.rewards(corpus), [r for d in twin.log for r in twin.rewards(d, kind)], atol=1e-8)
+        papers = [r for d in twin.log for r in twin.rewards(d, kind)]
+        assert_allclose(ours.rewards(corpus, start_bonus=True), papers, atol=1e-8)
     assert {state: model.shaping.greedy_policy.act(at(state)) for state in twin.policy} == twin.policy
     assert {state: model.greedy_policy.act(at(state)) for state in twin.policy} == twin.aware_policy
 

@@ -27,7 +27,7 @@ def test_an_unseen_state_takes_the_visit_weighted_mean():
     assert model.greedy_policy.act(at("new")) is None
     assert model.greedy_policy.probabilities(at("new")) == {}
     new = corpus_of([dialogue("a x new y good")])
-    assert_allclose(model.rewards(new), [0.99 * 1, 4 - 1])
+    assert_allclose(model.rewards(new), [0.99 * 1 - 4, 4 - 1])
     assert model.unseen_share(new) == 0.5
 
 
@@ -163,7 +163,7 @@ def test_one_very_long_dialogue_does_not_inflate_its_final_state():
 def test_the_start_state_is_special_only_on_the_first_transition():
     log = [dialogue("a x a y good", 5), dialogue("a x a z bad", 1)]
     model = fitted(log, tctl.RewardShaping, gamma=0.5)
-    assert_allclose(model.rewards(corpus_of(log))[:2], [0.5 * 8, 0.5 * 16 - 8])
+    assert_allclose(model.rewards(corpus_of(log), start_bonus=True)[:2], [0.5 * 8, 0.5 * 16 - 8])
 
 
 def test_a_split_state_with_no_score_takes_its_parents_value():

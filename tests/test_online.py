@@ -96,9 +96,7 @@ def test_step_reward_equals_rewards_on_a_wide_log_with_bins_and_two_action_colum
     states = tctl.States(features=[*names[:50], "x"], final=["x", *names[5:]], bins={"x": 3})
     model, rows = method(states=states).fit(corpus.take(slice(100)), warn=False), frame.to_dict("records")
     online = [
-        model.step_reward(
-            row, (row["act"], row["slot"]), rows[i + (i % 3 < 2)], first=i % 3 == 0, done=i % 3 == 2
-        )
+        model.step_reward(row, (row["act"], row["slot"]), rows[i + (i % 3 < 2)], done=i % 3 == 2)
         for i, row in enumerate(rows)
     ]
     assert_array_equal(online, model.rewards(corpus))

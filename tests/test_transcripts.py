@@ -363,11 +363,12 @@ def test_mutated_bytes_are_read_or_refused(name):
 
 
 @pytest.mark.parametrize("features", [None, hurried])
-def test_live_rewards_equal_offline_rewards(runs, features):
+@pytest.mark.parametrize("bonus", [{}, {"start_bonus": True}])
+def test_live_rewards_equal_offline_rewards(runs, features, bonus):
     fitted(read_transcripts(runs, features=features)).save("m.tctl")
     model, later = tctl.load("m.tctl"), conversations(60, seed=1, n_tools=7)
-    offline = model.rewards(read_transcripts(later, **model.read_options | {"features": features}))
-    live, one_by_one, at_once = LiveRewards(model, features=features), [], []
+    offline = model.rewards(read_transcripts(later, **model.read_options | {"features": features}), **bonus)
+    live, one_by_one, at_once = LiveRewards(model, features=features, **bonus), [], []
     for run in later:
         so_far = []
         for message in run["messages"]:
@@ -385,7 +386,7 @@ def test_live_rewards_equal_offline_rewards(runs, features):
 
 def test_live_rewards_follow_a_history_that_is_cut_or_changed(runs):
     model, rng = fitted(read_transcripts(runs)), random.Random(0)
-    live, messages = LiveRewards(model), [call("tool_0")]
+    live, messages = LiveRewards(model, start_bonus=True), [call("tool_0")]
     for _ in range(2000):
         new = rng.choice([user(), reply(), result(), result("Error"), call(f"tool_{rng.randrange(5)}")])
         if (draw := rng.random()) < 0.15:

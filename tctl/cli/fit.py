@@ -10,6 +10,7 @@ from tctl.cli import options, output, reporting
 from tctl.errors import InputError
 from tctl.rewards import METHODS, RewardModel, load
 from tctl.studies.compare import compare
+from tctl.studies.length_lead import length_lead_notes
 
 _PARAMETERS = ("gamma", "floor", "evaluation", "learner", "basis", "clip_outliers")
 
@@ -51,6 +52,7 @@ def run(args: Namespace) -> None:
             model.save(args.output)
 
     output.tell_notes(model.notes)
+    beaten = length_lead_notes(comparison)
     if args.json:
         output.print_json(
             {
@@ -64,7 +66,7 @@ def run(args: Namespace) -> None:
                 "n_folds": comparison.n_folds,
                 "comparison": comparison.table(),
                 "verdict": comparison.verdict,
-                "notes": model.notes,
+                "notes": (*model.notes, *beaten),
                 "model": args.output,
                 "report": args.report,
             }
@@ -81,7 +83,7 @@ def run(args: Namespace) -> None:
             comparison.summary(),
         )
     output.say()
-    for sentence in comparison.verdict:
+    for sentence in (*comparison.verdict, *beaten):
         output.say(sentence)
     output.say()
     fitted = (

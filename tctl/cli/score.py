@@ -1,13 +1,16 @@
 """Predict a score for each dialogue of a log, or a reward for each turn."""
 
 from argparse import ArgumentParser, Namespace
+from collections import Counter
+
+import numpy as np
 
 from tctl._progress import progress
 from tctl.cli import options, output
 from tctl.io.export import decision_table, dialogue_table
 from tctl.rewards import load
 
-_NOTABLE_UNSEEN_SHARE = 0.05
+_NOTABLE_SHARE = 0.05
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -19,10 +22,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--anchor", action="store_true", help="give rewards per turn whose discounted sum is the known score"
     )
+    parser.add_argument(
+        "--start-bonus",
+        action="store_true",
+        help="give rewards per turn, with the planner's value of the first state added to the first",
+    )
     options.add_table_output(parser)
 
 
 def run(args: Namespace) -> None:
+    import pyarrow as pa
+
     options.check_output(args.output, args)
     model = load(args.model).set_params(n_threads=args.threads)
     # Columns that are not needed are not read at all, so a fault in them cannot matter.
@@ -32,11 +42,23 @@ def run(args: Namespace) -> None:
         columns["score"] = model.outcome_options.get("score", "score")
     with progress("Reading"):
         corpus = options.read_log(args, **columns)
-    if args.turns or args.anchor:
-        table = decision_table(corpus, reward=model.rewards(corpus, anchor=args.anchor))
+    unlike = model.unlike(corpus)
+    marks = pa.array(unlike, pa.string())
+    if args.turns or args.anchor or args.start_bonus:
+        rewards = model.rewards(corpus, anchor=args.anchor, start_bonus=args.start_bonus)
+        dialogue = np.repeat(np.arange(len(corpus)), corpus.lengths)
+        table = decision_table(corpus, reward=rewards, unlike=marks.take(dialogue))
     else:
-        table = dialogue_table(corpus, predicted=model.predict(corpus))
-    if (unseen := model.unseen_share(corpus)) >= _NOTABLE_UNSEEN_SHARE:
+        table = dialogue_table(corpus, predicted=model.predict(corpus), unlike=marks)
+    if len(reasons := unlike[unlike != ""]) >= _NOTABLE_SHARE * len(corpus):
+        commonest = Counter(reasons).most_common(1)[0][0]
+        output.tell_notes(
+            [
+                f"Dialogues unlike the training log: {len(reasons):,} of {len(corpus):,}, most often for the "
+                f"reason {commonest!r}. The column 'unlike' marks them, and their results are guesses."
+            ]
+        )
+    if (unseen := model.unseen_share(corpus)) >= _NOTABLE_SHARE:
         what = "a state, action or final state that the model never saw"
         output.tell_notes([f"{unseen:.0%} of the decisions have {what}."])
     if args.anchor and model.discount < 1:

@@ -6,7 +6,7 @@ import numpy as np
 
 from tctl._labels import LabelRows
 from tctl._table import Table
-from tctl._types import Floats, Integers
+from tctl._types import Integers
 from tctl.corpus import Corpus, require_corpus
 
 
@@ -35,12 +35,12 @@ def log_table(corpus: Corpus) -> Table:
     return Table.around(columns, _labels(corpus.states, state) | _labels(corpus.actions, action), outcomes)
 
 
-def dialogue_table(corpus: Corpus, **results: Floats) -> Table:
+def dialogue_table(corpus: Corpus, **results: Any) -> Table:
     """Results per dialogue, beside their ids."""
     return Table.by_label({"dialogue": _text(corpus.id_column, np.arange(len(corpus)))}, **results)
 
 
-def decision_table(corpus: Corpus, **results: Floats) -> Table:
+def decision_table(corpus: Corpus, **results: Any) -> Table:
     """Results per decision, beside what joins them back to the log."""
     dialogue = _text(corpus.id_column, np.repeat(np.arange(len(corpus)), corpus.lengths))
     actions = _labels(corpus.actions, corpus.transitions.action[corpus.steps])

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tctl._types import Floats
-from tctl.errors import InputError
+from tctl.errors import InputError, truth
 from tctl.io.decisions import FEATURES, START, Features, Row, check_features, own_state, walk
 from tctl.io.messages import message_list
 from tctl.rewards import RewardModel
@@ -29,9 +29,13 @@ class LiveRewards:
 
     While a conversation only grows, just its new messages are read. Any other list is read from its start,
     so keep one of these per running conversation, and replace an earlier message instead of editing it.
+
+    `start_bonus` is that of `model.rewards`.
     """
 
-    def __init__(self, model: RewardModel, *, features: Features | None = None) -> None:
+    def __init__(
+        self, model: RewardModel, *, features: Features | None = None, start_bonus: bool = False
+    ) -> None:
         if not isinstance(model, RewardModel):
             raise InputError(f"LiveRewards needs a fitted model, not {type(model).__name__}. See tctl.load.")
         options = model.read_options
@@ -44,6 +48,7 @@ class LiveRewards:
         if features is not None and "messages" in options and options["features"] is None:
             raise InputError("The model was fitted with the default features. Leave out features=.")
         self._model, self._features, self._bookmark = model, features, _BEGINNING
+        self._start_bonus = truth("start_bonus", start_bonus)
 
     def state(self, messages: Sequence[Any]) -> dict[str, Any]:
         """The state in which the agent writes its next message, for `policy.act`."""
@@ -62,17 +67,19 @@ class LiveRewards:
         if len(rows) < 2:
             raise InputError("There is no assistant message to reward yet. Ask after the agent has acted.")
         before, after = self._state(messages, turns[-2], rows[-2]), self._state(messages, turns[-1], rows[-1])
-        return self._model.step_reward(before, rows[-2][-1], after, first=first, done=done)
+        return self._model.step_reward(
+            before, rows[-2][-1], after, first=first and self._start_bonus, done=done
+        )
 
     def rewards(self, messages: Sequence[Any], *, done: bool = False) -> Floats:
         """A reward for each assistant message so far, in order."""
         messages = message_list(messages)
         turns, rows, _ = walk(messages)
         states = [self._state(messages, turn, row) for turn, row in zip(turns, rows, strict=True)]
-        step, last = self._model.step_reward, len(rows) - 2
+        step, last, bonus = self._model.step_reward, len(rows) - 2, self._start_bonus
         return np.array(
             [
-                step(states[i], rows[i][-1], states[i + 1], first=i == 0, done=done and i == last)
+                step(states[i], rows[i][-1], states[i + 1], first=bonus and i == 0, done=done and i == last)
                 for i in range(last + 1)
             ]
         )

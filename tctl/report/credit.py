@@ -27,30 +27,29 @@ def credit_section(corpus: Corpus, model: RewardModel) -> Section:
     picked = corpus.take(np.append(ranked[:n_each], ranked[::-1][:n_each]))
     rewards = np.split(model.rewards(picked), picked.offsets[1:-1])
     predicted, discount = model.predict(picked), model.discount
-    totals = [np.cumsum(credit * discount ** np.arange(len(credit))) for credit in rewards]
-    # Reward shaping's rewards are measured from its floor.
-    start = predicted[0] - totals[0][-1]
-    later = np.concatenate([[0], *(credit[1:] for credit in rewards)])
+    every = np.concatenate([[0], *rewards])
+    features, span = model.read_options["state"], (every.min(), every.max())
     digits = digits_for([*picked.score, *predicted])
 
     blocks: list[Block] = [
         "The dialogues with the highest and lowest real scores, with ties broken at random. Credit is the "
-        "reward of the final model, which was fitted on these dialogues too. The first turn's credit also "
-        "holds what was expected from the start, so it has no bar. The total runs from "
-        f"{number(start, digits) if round(start, digits) else 0} to the predicted score"
+        "reward of the final model, which was fitted on these dialogues too. It is measured against the "
+        "best policy that the planner found, so the total starts from an optimistic baseline, which is no "
+        "forecast, and runs to the predicted score"
         + (f", with a discount of {discount:.4g} a turn." if discount < 1 else ".")
     ]
-    for i, (credit, total) in enumerate(zip(rewards, totals, strict=True)):
+    for i, (credit, baseline) in enumerate(zip(rewards, model.baselines(picked), strict=True)):
         if i % n_each == 0:
             blocks.append(Heading("Lowest scores" if i else "Highest scores"))
         dialogue = picked.take([i])
         title = Phrase(
             f"Dialogue {{}}: scored {number(picked.score[i], digits)}, predicted "
-            f"{number(predicted[i], digits)}, {plural(len(credit), 'turn')}",
+            f"{number(predicted[i], digits)}, {plural(len(credit), 'turn')} from a baseline of "
+            f"{number(baseline, digits)}",
             *dialogue.ids,
         )
-        features, span = model.read_options["state"], (later.min(), later.max())
-        turns = _turns(dialogue, features, credit, start + total, span, digits)
+        total = baseline + np.cumsum(credit * discount ** np.arange(len(credit)))
+        turns = _turns(dialogue, features, credit, total, span, digits)
         blocks.append(Fold(title, [turns], open=i % n_each == 0))
     return Section("Credit, turn by turn", blocks)
 
@@ -79,7 +78,7 @@ def _turns(
             event = _event(list(_row(dialogue.actions, moves.action[step]).values()), changes)
         amount = credit[first:stop].sum()
         (bar,) = bars([amount], span=span, digits=credit_digits)
-        if first == 0 or stop - first > 1:
+        if stop - first > 1:
             bar = Bar(bar.text, widest=bar.widest)
         rows.append((turn, event, bar, number(total[stop - 1], digits)))
     names = (

@@ -18,6 +18,7 @@ from tctl.report.terms import terms_section
 from tctl.rewards import RewardModel
 from tctl.rewards.linear import LinearModel
 from tctl.studies.compare import NEXT_TO_NOTHING, Comparison, Ranking, compare
+from tctl.studies.length_lead import length_lead_notes
 
 _DOTS = 1500
 _BANDS = 5
@@ -71,7 +72,7 @@ def fit_report(
         verdict=comparison.verdict,
         favourable=favourable,
         facts=facts,
-        notes=model.notes,
+        notes=(*model.notes, *length_lead_notes(comparison)),
         sections=[
             *(
                 [_methods(corpus, comparison), predictions_section(comparison.best.predictions, corpus.score)]

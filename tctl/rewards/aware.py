@@ -46,10 +46,18 @@ class CompletionAware:
         split, _ = self._endings(corpus)
         return self._tables.gamma**corpus.lengths * split + self._split.shaped.offset
 
-    def rewards(self, corpus: Corpus) -> Floats:
+    def baselines(self, corpus: Corpus) -> Floats:
+        """Per dialogue, what to add to the discounted sum of its `rewards` to get its prediction."""
+        require_corpus(corpus)
+        return self._unsplit_endings.baselines(corpus)
+
+    def rewards(self, corpus: Corpus, *, anchor: bool = False, start_bonus: bool = False) -> Floats:
+        """A reward per decision, with the options of the model's own `rewards`."""
         split, unsplit = self._endings(corpus)
-        rewards = self._unsplit_endings.rewards(corpus)
+        rewards = self._unsplit_endings.rewards(corpus, start_bonus)
         rewards[corpus.offsets[1:] - 1] += self._tables.gamma * (split - unsplit)
+        if anchor:
+            rewards += self._unsplit_endings.anchoring(corpus, self.predict(corpus), start_bonus)
         return rewards
 
     def step_reward(
@@ -58,8 +66,8 @@ class CompletionAware:
         action: Any,
         next_state: State | None,
         *,
-        first: bool,
         done: bool,
+        first: bool = False,
         completed: Any = None,
     ) -> float:
         first, done = truth("first", first), truth("done", done)
@@ -77,7 +85,7 @@ class CompletionAware:
         return self._unsplit_endings.greedy_policy()
 
     def value(self, state: State) -> float:
-        """P̂ of an ordinary state."""
+        """P̂ of an ordinary state: its value under the best policy, which is optimistic."""
         return self._unsplit_endings.value(state)
 
     def final_value(self, state: State | None = None, *, completed: Any) -> float:

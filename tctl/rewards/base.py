@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tctl import _archive
 from tctl._types import FilePath, Floats, State
@@ -13,6 +14,8 @@ from tctl.corpus import Corpus, require_corpus
 from tctl.errors import InputError, NotFittedError, tell, truth
 from tctl.planning.policy import GreedyPolicy
 from tctl.planning.safe import MIN_COUNT, SafePolicy
+from tctl.rewards import drift
+from tctl.rewards.completion import reversal_notes
 from tctl.rewards.reward import Reward
 from tctl.states import States
 
@@ -76,7 +79,7 @@ class RewardModel(ABC):
         """Learn from a corpus. With `warn`, each of the resulting `notes` is also a `TctlWarning`."""
         require_corpus(corpus)
         reward, notes = self._learn(corpus)
-        self.notes = (*reward.space.notes(self.states, corpus), *notes)
+        self.notes = (*reward.space.notes(self.states, corpus), *reversal_notes(corpus), *notes)
         self._learnt, self._layout, self._fitted_params = reward, corpus.layout, self.get_params()
         tell(self.notes, warn)
         return self
@@ -94,40 +97,42 @@ class RewardModel(ABC):
                 )
 
     def predict(self, corpus: Corpus) -> Floats:
-        """An estimated score per dialogue: its return plus a constant. Reads neither scores nor flags."""
+        """An estimated score per dialogue: its baseline plus its return. Reads neither scores nor flags."""
         self._require_alike(corpus)
         scores = self._reward.returns(corpus, self.n_threads)
         scores += self._reward.offset
         return scores
 
-    def rewards(self, corpus: Corpus, *, anchor: bool = False) -> Floats:
-        """A reward per decision, dialogue by dialogue. Dialogue i's start at corpus.offsets[i].
+    def baselines(self, corpus: Corpus) -> Floats:
+        """Per dialogue, what to add to the discounted sum of its `rewards` to get its prediction.
 
-        `anchor` adds one amount to every turn of a dialogue, so that its return is its known score, or its
-        predicted score if it has none.
+        It depends on the first state alone. It is optimistic, and no forecast of the score: rewards are
+        measured against the best policy that the planner found.
         """
         self._require_alike(corpus)
-        reward = self._reward
-        rewards = reward.rewards(corpus, self.n_threads)
+        return self._reward.baselines(corpus)
+
+    def rewards(self, corpus: Corpus, *, anchor: bool = False, start_bonus: bool = False) -> Floats:
+        """A reward per decision, dialogue by dialogue. Dialogue i's start at corpus.offsets[i].
+
+        anchor: add one amount to every turn of a dialogue, so that its return is its known score, or its
+            predicted score if it has none.
+        start_bonus: add the planner's value of the first state to each dialogue's first reward. Returns then
+            differ from predictions by one constant, but the first action is paid for what it did not earn.
+        """
+        self._require_alike(corpus)
+        rewards = self._reward.rewards(corpus, start_bonus, self.n_threads)
         if anchor:
-            if not corpus.n_scored:
-                raise InputError(
-                    "Anchoring needs scores, and this log has none. Name them with score= (--score)."
-                )
-            lengths, gamma = corpus.lengths, reward.gamma
-            missing = corpus.score - reward.returns(corpus, self.n_threads)
-            missing[np.isnan(missing)] = reward.offset
-            rewards += np.repeat(
-                missing / (lengths if gamma == 1 else (1 - gamma**lengths) / (1 - gamma)), lengths
-            )
+            rewards += self._reward.anchoring(corpus, self.predict(corpus), start_bonus)
         return rewards
 
     def step_reward(
-        self, state: State, action: Any, next_state: State | None, *, first: bool, done: bool
+        self, state: State, action: Any, next_state: State | None, *, done: bool, first: bool = False
     ) -> float:
         """The reward of one transition, for a live agent. States are dicts of raw values.
 
-        `first` marks a dialogue's first decision. With `done`, `next_state` is its final state.
+        With `done`, `next_state` is the dialogue's final state. `first` adds the start bonus of `rewards`;
+        leave it out to train an agent, on the first turn too.
         """
         if type(first) is not bool or type(done) is not bool:
             first, done = truth("first", first), truth("done", done)
@@ -135,12 +140,21 @@ class RewardModel(ABC):
         return (self._learnt or self._reward).step(state, action, next_state, first, done)
 
     def unseen_share(self, corpus: Corpus) -> float:
-        """The share of a corpus's decisions whose state, action or ending the training data never held."""
+        """The share of a corpus's decisions whose state, action or ending the training data never held.
+
+        Where `min_count` pooled some states, an ordinary state counts only if one of its labels is new.
+        """
         self._require_alike(corpus)
-        moves = self._reward.space.find_moves(corpus)
-        unseen = (moves.state < 0) | (moves.action < 0)
-        unseen[moves.n_inner :] |= moves.after[moves.n_inner :] < 0
-        return float(unseen[corpus.steps].mean())
+        return drift.unseen_share(self._reward.space, corpus)
+
+    def unlike(self, corpus: Corpus) -> NDArray[np.object_]:
+        """Per dialogue, how it is unlike the training log, such as "new label in food", or "" if it is not.
+
+        The other reasons are "new state", "new ending", "new action for its state" and "too long". Such a
+        dialogue's prediction and rewards are guesses. `corpus.take(model.unlike(corpus) == "")` drops them.
+        """
+        self._require_alike(corpus)
+        return drift.unlike(self._reward.space, self._reward.evidence().chain, corpus)
 
     @property
     def discount(self) -> float:

@@ -2,8 +2,9 @@
 
     R(s, a, s') = own(s, a, s') + γ·Φ(s') − Φ(s)
 
-with Φ(s) left out on a dialogue's first transition. The potentials Φ move credit to the turns that earn it
-and cancel in the sum, so a dialogue's return is Σ γ^t·own + γ^T·Φ(final state).
+The potentials Φ move credit to the turns that earn it and cancel in the sum, so a dialogue's return is
+Σ γ^t·own + γ^T·Φ(final state) − Φ(first state). The start bonus, which is paid only on request, adds
+Φ(first state) to the first reward. Φ is a planner's value under the best policy, and is optimistic.
 """
 
 from abc import ABC, abstractmethod
@@ -18,6 +19,7 @@ from tctl._core import steps
 from tctl._core.stepper import Code, LookUp, Stepper
 from tctl._types import Floats
 from tctl.corpus import Corpus
+from tctl.errors import InputError, truth
 from tctl.planning.safe import MIN_COUNT, Evidence, SafePolicy
 from tctl.states.space import Space
 
@@ -75,20 +77,36 @@ class Reward(ABC):
             space.states.finder, space.finals.finder, space.find_taken_action, self.gamma, *self.step_terms()
         )
 
-    def rewards(self, corpus: Corpus, n_threads: int | None = None) -> Floats:
+    def rewards(self, corpus: Corpus, start_bonus: bool, n_threads: int | None = None) -> Floats:
         terms = self.terms(corpus)
-        on_first_turn = terms.own + self.gamma * terms.after
-        on_later_turns = on_first_turn - terms.before
+        with_bonus = terms.own + self.gamma * terms.after
+        plain = with_bonus - terms.before
+        on_first_turn = with_bonus if truth("start_bonus", start_bonus) else plain
         out = np.empty(corpus.n_decisions)
 
         def fill(part: slice) -> None:
-            steps.look_up(corpus.steps, _offsets(corpus, part), on_first_turn, on_later_turns, out)
+            steps.look_up(corpus.steps, _offsets(corpus, part), on_first_turn, plain, out)
 
         _for_parts(fill, corpus, n_threads)
         return out
 
+    def baselines(self, corpus: Corpus) -> Floats:
+        """Each dialogue's prediction less its return without the start bonus."""
+        return self.terms(corpus).before[corpus.steps[corpus.offsets[:-1]]] + self.offset
+
+    def anchoring(self, corpus: Corpus, predicted: Floats, start_bonus: bool) -> Floats:
+        """What to add to each reward so that a dialogue's return is its score, or else its prediction."""
+        if not corpus.n_scored:
+            raise InputError(
+                "Anchoring needs scores, and this log has none. Name them with score= (--score)."
+            )
+        missing = np.where(np.isnan(corpus.score), 0, corpus.score - predicted)
+        missing += self.offset if start_bonus else self.baselines(corpus)
+        lengths, gamma = corpus.lengths, self.gamma
+        return np.repeat(missing / (lengths if gamma == 1 else (1 - gamma**lengths) / (1 - gamma)), lengths)
+
     def returns(self, corpus: Corpus, n_threads: int | None = None) -> Floats:
-        """Each dialogue's return at turn 0. Summing the rewards would let rounding split its ties."""
+        """Each dialogue's return with the start bonus. Summing the rewards would let rounding split ties."""
         terms = self.terms(corpus)
         out = np.empty(len(corpus))
 

@@ -77,7 +77,7 @@ class ShapedReward(Reward):
 
 
 class RewardShaping(TabularModel):
-    """Spreads each dialogue's score over its turns, as the change in the score to be expected.
+    """Spreads each dialogue's score over its turns, as the change in the state's value to the best policy.
 
     The parameters are those of `TabularModel`. P̂ and Q are in score units above the floor.
     """
@@ -120,7 +120,10 @@ class RewardShaping(TabularModel):
         return self._shaped.tables.converged
 
     def value(self, state: State) -> float:
-        """P̂ of an ordinary state. One never seen takes the visit-weighted mean."""
+        """P̂ of an ordinary state: its value under the best policy, which is optimistic.
+
+        One never seen takes the visit-weighted mean.
+        """
         return self._shaped.value(state)
 
     def final_value(self, state: State | None = None) -> float:

@@ -12,7 +12,7 @@ from tctl._cached import cached_property
 from tctl._codes import rank_rows
 from tctl._core.finder import RowFinder
 from tctl._labels import LabelRows
-from tctl._types import Codes, Floats, Integers, State
+from tctl._types import Codes, Flags, Floats, Integers, State
 from tctl.errors import InputError
 from tctl.states.rule import Rule
 
@@ -89,6 +89,11 @@ class Catalogue:
         code_of_row = np.empty(len(logged), np.int32)
         code_of_row[distinct] = code_of_rank[ranks[known:]]
         return code_of_row[rows]
+
+    def new_labels(self, logged: LabelRows, rows: Integers, names: Sequence[str] = ()) -> dict[str, Flags]:
+        """By column, which of some of a log's rows hold a label that is new. Pooling hides none."""
+        columns = zip(self.rules, self.code_columns(logged, rows, names), strict=True)
+        return {rule.labels.name: rule.is_new(codes) for rule, codes in columns}
 
     @cached_property
     def finder(self) -> RowFinder:

@@ -15,10 +15,12 @@ import numpy as np
 from tctl import _archive
 from tctl._cached import cached_property
 from tctl._labels import MISSING_WORDS, Labels, label_key, spelling
-from tctl._types import Case, Codes, Floats, Integers
+from tctl._types import Case, Codes, Flags, Floats, Integers
 from tctl.errors import InputError, one_of
 
 _LONG_FRACTION = re.compile(r"-?[0-9]{1,7}\.[0-9]{7,}")
+# The label of a bin that no training value fell into. No table shows it, since no state holds it.
+_EMPTY_BIN = "(unseen)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +44,10 @@ class Rule:
         if bins is not None:
             numbers = np.array([rule._number(text) for text in seen.spellings])
             edges = _quantile_edges(numbers, visits[used], bins) if isinstance(bins, int) else tuple(bins)
-            rule = cls(Labels(logged.name, _bin_labels(edges), logged.case), merged, edges)
             codes = np.where(np.isnan(numbers), 0, 1 + np.searchsorted(edges, numbers, "right"))
+            filled = np.bincount(codes, minlength=len(edges) + 2) > 0
+            names = np.where(filled, _bin_labels(edges), _EMPTY_BIN).tolist()
+            rule = cls(Labels(logged.name, tuple(names), logged.case), merged, edges)
         elif merged:
             labels, codes = Labels.of(logged.name, map(rule._renamed, seen.spellings), logged.case)
             rule = cls(labels, merged)
@@ -106,6 +110,12 @@ class Rule:
         as_learnt = logged is self.labels and not self.merged
         codes[present] = present if as_learnt else [self.code(v, logged.case) for v in logged.decode(present)]
         return codes
+
+    def is_new(self, codes: Integers) -> Flags:
+        """Which of some codes stand for a label, or a bin, that the training log never held."""
+        if self.edges is None:
+            return codes < 0
+        return np.array([name == _EMPTY_BIN for name in self.labels.spellings])[codes]
 
     def to_tree(self) -> _archive.Tree:
         return {

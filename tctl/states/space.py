@@ -10,7 +10,7 @@ from tctl import _archive
 from tctl._cached import cached_property
 from tctl._codes import sum_by
 from tctl._labels import LabelRows, as_actions, label_key, spelling
-from tctl._types import Action, Codes, Floats, Integers, State
+from tctl._types import Action, Codes, Flags, Floats, Integers, State
 from tctl.corpus import Corpus
 from tctl.errors import InputError
 from tctl.states.catalogue import Catalogue
@@ -72,15 +72,30 @@ class Space:
 
     def find_moves(self, corpus: Corpus) -> Moves:
         logged, n_inner = corpus.transitions, corpus.transitions.n_inner
-        if len(corpus.actions.names) != len(self.actions.names):
-            raise InputError(f"Read the log with action={list(self.actions.names)}, as the model's was.")
-        in_order = () if set(corpus.actions.names) == set(self.actions.names) else corpus.actions.names
+        in_order = self._action_columns(corpus)
         states = self.states.find_rows(
             corpus.states, np.concatenate([logged.state, logged.next_state[:n_inner]])
         )
         finals = self.finals.find_rows(corpus.states, logged.next_state[n_inner:])
         actions = self.actions.find_rows(corpus.actions, logged.action, in_order)
         return Moves(states[: len(logged)], actions, np.concatenate([states[len(logged) :], finals]), n_inner)
+
+    def new_labels(self, corpus: Corpus) -> dict[str, Flags]:
+        """By column, the transitions with a new label in their state, action or final state.
+
+        A next state that is not final is the state of the next transition.
+        """
+        logged, n_inner = corpus.transitions, corpus.transitions.n_inner
+        new = self.states.new_labels(corpus.states, logged.state)
+        for name, in_final in self.finals.new_labels(corpus.states, logged.next_state[n_inner:]).items():
+            new.setdefault(name, np.zeros(len(logged), np.bool_))[n_inner:] |= in_final
+        return new | self.actions.new_labels(corpus.actions, logged.action, self._action_columns(corpus))
+
+    def _action_columns(self, corpus: Corpus) -> Sequence[str]:
+        """The corpus's action columns, if they can be matched with the model's only by their order."""
+        if len(corpus.actions.names) != len(self.actions.names):
+            raise InputError(f"Read the log with action={list(self.actions.names)}, as the model's was.")
+        return () if set(corpus.actions.names) == set(self.actions.names) else corpus.actions.names
 
     def action_values(self, action: Any) -> State:
         """A raw action as a dict by column: it may be a label, or for several columns a tuple or dict."""
