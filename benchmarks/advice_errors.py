@@ -34,7 +34,7 @@ def own_policy(seeds):
     for propensities in ("logged", "estimated"):
         logs = (explored(1000, seed) for seed in seeds)
         logs = (log if propensities == "logged" else replace(log, propensity=None) for log in logs)
-        results = [tctl.evaluate(best_policy(), log, warn=False) for log in logs]
+        results = [tctl.evaluate(best_policy(), log, randomised=True, warn=False) for log in logs]
         yield {
             "propensities": propensities,
             "runs": len(results),
@@ -87,7 +87,7 @@ def learnt_policies(seeds):
             log = explored(n, int(rng.integers(1 << 62)), logger, 0)
             log = replace(log, propensity=None) if rng.integers(2) else log
             for policy in (greedy, model.policy):
-                result = tctl.evaluate(policy, log, warn=False)
+                result = tctl.evaluate(policy, log, randomised=True, warn=False)
                 answers.append(
                     (result.reliable, result.changed > 0, covers(result, deployed(policy, logger)))
                 )

@@ -33,6 +33,8 @@ def checked_scores(corpus: Corpus, clip_outliers: bool | None) -> tuple[Floats, 
             f"Every scored dialogue has the score {found['lowest']:g}, so nothing tells better from worse. "
             "Add dialogues with other scores, or name the right column with score= (--score)."
         )
+    if not math.isfinite((abs(found["lowest"]) + abs(found["highest"])) * corpus.n_decisions):
+        raise InputError("The scores overflow. Divide them by a constant.")
     if clip_outliers is None or clip_outliers:
         for code in {found["lowest"], found["highest"]}.intersection(_NO_SCORE_CODES):
             _refuse_if_apart(corpus, score, code)

@@ -57,6 +57,7 @@ class Arms:
 
     def __init__(self, paths: Paths, free: Flags, possible: Flags) -> None:
         self._paths, propensities, weight = paths, paths.propensities, paths.weight[paths.dialogue]
+        self._far = paths.far()
         #: Visits, weighted for the ratings, and also as if chance alone had chosen the action.
         self.visits = self.by_chance = self._inverse = self._by_dialogue(weight)
         #: The pairs that the logger took for reasons that the state does not show.
@@ -108,7 +109,7 @@ class Arms:
         sides = np.zeros((2, len(paths.corpus)))
         for swap in dict.fromkeys(swaps):
             sides += self.sides(*swap) * np.array([other == swap for other in swaps])[paths.fold]
-        far = np.column_stack([paths.far[:, pairs].max(axis=1) for pairs in (current, proposed)])
+        far = np.column_stack([self._far[:, pairs].max(axis=1) for pairs in (current, proposed)])
         return Contrast(sides, paths.group, far)
 
     def rest_on_stand_ins(self, current: Integers, proposed: Integers) -> Flags:

@@ -12,7 +12,7 @@ from tctl.corpus import Corpus
 from tctl.planning.chain import Chain
 from tctl.planning.choices import is_randomised
 from tctl.planning.graph import Graph
-from tctl.planning.margins import far_scores
+from tctl.planning.margins import FAR, far_scores
 from tctl.planning.mdp import first_steps
 from tctl.planning.propensities import Propensities, has_propensities
 from tctl.ratings import Ratings
@@ -118,11 +118,11 @@ class Paths:
             return None
         return Propensities.of(self.corpus, self.graph, self.pair_of_move, self.ratings.weight)
 
-    @cached_property
-    def far(self) -> Floats:
+    def far(self, beyond: float = FAR) -> Floats:
         """The `far_scores` of each pair's action."""
         action = self.graph.pair_action
-        return far_scores(self.corpus, self.score, action[self.pair_of_move], self.graph.n_actions)[:, action]
+        found = far_scores(self.corpus, self.score, action[self.pair_of_move], self.graph.n_actions, beyond)
+        return found[:, action]
 
     @cached_property
     def scenarios(self) -> list[Floats]:

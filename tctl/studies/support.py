@@ -24,6 +24,8 @@ _PATIENCE = 10
 _MOST_UNFINISHED = 0.01
 # Shares of the dialogues below this are left to the interval.
 _NOTABLE = 0.01
+# In standard deviations. A good policy's scores are steadier than the log's, so its tail begins sooner.
+_UNUSUAL = 3.0
 _ROUNDING = 1e-12
 
 
@@ -64,7 +66,8 @@ class Support:
         moved = np.abs(estimate.weight - paths.weight)
         typical = max(1.0, float((moved**3).sum() / ((moved**2).sum() or 1)))
         dropped = (self._visits[graph.pair_state] > 0) & (target.chance < chain.logged)
-        taken, left = (paths.far[:, which].max(axis=1, initial=0) for which in (added > 0, dropped))
+        far = paths.far(_UNUSUAL)
+        taken, left = (far[:, which].max(axis=1, initial=0) for which in (added > 0, dropped))
         self._missed = np.maximum(typical * taken, left[::-1]) / len(paths.corpus)
 
     def scenarios(self) -> Iterator[tuple[float, Floats]]:
