@@ -3,6 +3,7 @@
 Importing this module registers the environment as "tctl/Restaurant-v0".
 """
 
+import copy
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -12,6 +13,7 @@ import gymnasium
 import numpy as np
 from gymnasium.error import ResetNeeded
 from gymnasium.spaces import Discrete
+from gymnasium.wrappers import Autoreset
 
 from tctl._types import State
 from tctl.errors import InputError, TctlWarning, finite_number
@@ -87,6 +89,8 @@ class RestaurantEnv(gymnasium.Env[int, int]):
 
 
 Translation = Callable[[Any], Any] | Mapping[Any, Any] | Sequence[Any]
+_NO_EPISODE = "No episode is in progress. Call reset() first."
+_UNCHANGING = (str, int, float, np.number)
 
 
 class LearntReward(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.RecordConstructorArgs):
@@ -96,10 +100,11 @@ class LearntReward(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Record
     action: turns an action into the log's label.
         Each is a function, or a list or dict to index. The default is the environment's `state_labels` or
         `action_labels`. Without those, observations and actions must already be the log's values.
-    start_bonus: add the start state's value to the first reward, as `model.rewards` does. An agent that
-        cannot tell the first turn from a return to that state then learns to go back there.
+    start_bonus: add the start state's value to the first reward, as `model.rewards` does when given the
+        same. An agent that cannot tell the first turn from a return to that state then learns to go back.
 
     Only `terminated` ends a dialogue. A truncated step leads to an ordinary state, to bootstrap from.
+    A step that only resets the environment, as under `Autoreset`, pays 0.
     """
 
     def __init__(
@@ -121,30 +126,51 @@ class LearntReward(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Record
         self._state_of = _translator(env, "state", state, "observation_space") or self._observed_values
         self._action_of = _translator(env, "action", action, "action_space") or _plain
         self._state: State | None = None
-        self._first = self._checked = False
+        self._first = self._ended = self._checked = False
+        self._autoreset = _find_autoreset(env)
         self._check_actions()
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(seed=seed, options=options)
-        state = self._state_of(observation)
-        if not self._checked:
-            self._check_state(state)
-        # A copy, since an environment may go on changing the dict that it returned.
-        self._state, self._first = dict(state), self._start_bonus
+        self._begin(observation)
         return observation, info
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        if self._state is None:
-            raise ResetNeeded("No episode is in progress. Call reset() first.")
+        if self._state is None and not self._ended:
+            raise ResetNeeded(_NO_EPISODE)
+        taken, resets = _own(action), self._autoreset is not None and self._autoreset.autoreset
         observation, original, terminated, truncated, info = self.env.step(action)
-        after = dict(self._state_of(observation))
-        reward = self.model.step_reward(
-            self._state, self._action_of(action), after, first=self._first, done=bool(terminated)
-        )
-        self._state, self._first = None if terminated else after, False
+        if self._ended and self._autoreset is None:
+            # An environment that resets itself answers as `Autoreset` does.
+            resets = not (original or terminated or truncated)
+        if resets:
+            self._begin(observation)
+            reward = 0.0
+        elif self._state is None:
+            raise ResetNeeded(_NO_EPISODE)
+        else:
+            after = self._own_state(observation)
+            reward = self.model.step_reward(
+                self._state, self._action_of(taken), after, first=self._first, done=bool(terminated)
+            )
+            self._state, self._first = None if terminated else after, False
+            self._ended = terminated or truncated
         return observation, reward, terminated, truncated, {**info, "original_reward": original}
+
+    def _begin(self, observation: Any) -> None:
+        state = self._own_state(observation)
+        if not self._checked:
+            self._check_state(state)
+        self._state, self._first, self._ended = state, self._start_bonus, False
+
+    def _own_state(self, observation: Any) -> State:
+        state = dict(self._state_of(observation))
+        for name in self._space.features:
+            if name in state:
+                state[name] = _own(state[name])
+        return state
 
     def _observed_values(self, observation: Any) -> State:
         features = self._space.features
@@ -177,9 +203,22 @@ class LearntReward(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Record
                 f"The first state has {unknown[0]}={state[unknown[0]]!r}, which the model never saw. If the "
                 "log spells it otherwise, pass state=, a function from an observation to the log's values.",
                 TctlWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         self._checked = True
+
+
+def _find_autoreset(env: gymnasium.Env[Any, Any]) -> "Autoreset[Any, Any] | None":
+    while isinstance(env, gymnasium.Wrapper):
+        if isinstance(env, Autoreset):
+            return env
+        env = env.env
+    return None
+
+
+def _own(value: Any) -> Any:
+    """A copy, since an environment may go on changing an array, list or dict that it took or returned."""
+    return value if isinstance(value, _UNCHANGING) else copy.deepcopy(value)
 
 
 def _translator(

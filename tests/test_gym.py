@@ -9,7 +9,7 @@ import pytest
 from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 from gymnasium.utils.env_checker import check_env
-from gymnasium.wrappers import FlattenObservation, TimeLimit
+from gymnasium.wrappers import Autoreset, FlattenObservation, TimeLimit, TransformReward
 
 import tctl
 from tctl.gym import LearntReward, RestaurantEnv
@@ -141,6 +141,56 @@ def test_a_truncated_step_leads_to_an_ordinary_state(model):
     assert reward == going_on != ended
 
 
+class ResetsItself(gymnasium.Wrapper):
+    over = False
+
+    def step(self, action):
+        if self.over:
+            self.over = False
+            return self.env.reset()[0], 0, False, False, {}
+        result = self.env.step(action)
+        self.over = result[2] or result[3]
+        return result
+
+
+@pytest.mark.parametrize("start_bonus", [False, True])
+@pytest.mark.parametrize("nesting", ["inside", "deep inside", "home-made", "outside", "vector"])
+def test_a_step_that_only_resets_pays_nothing_and_begins_an_episode(model, nesting, start_bonus):
+    def paid(env):
+        return LearntReward(env, model, start_bonus=start_bonus)
+
+    def limited():
+        return TimeLimit(RestaurantEnv(), 4)
+
+    env = {
+        "inside": lambda: paid(Autoreset(limited())),
+        "deep inside": lambda: paid(TransformReward(Autoreset(limited()), lambda reward: reward - 1)),
+        "home-made": lambda: paid(ResetsItself(limited())),
+        "outside": lambda: Autoreset(paid(limited())),
+        "vector": lambda: gymnasium.vector.SyncVectorEnv([lambda: paid(limited())]),
+    }[nesting]()
+    by_hand, over, endings = paid(limited()), False, set()
+    env.reset(seed=0)
+    by_hand.reset(seed=0)
+    for action in np.random.default_rng(1).integers(11, size=200):
+        expected = (by_hand.reset()[0], 0, False, False) if over else by_hand.step(action)[:4]
+        found = env.step([action] if nesting == "vector" else action)[:4]
+        assert np.ravel(found).tolist() == list(expected)
+        over = any(expected[2:])
+        endings.add(expected[2:])
+    assert {(True, False), (False, True)} <= endings
+
+
+def test_a_step_past_a_time_limit_that_resets_nothing_is_paid(model):
+    rewards = []
+    for inner in RestaurantEnv(), TimeLimit(RestaurantEnv(), 1), TimeLimit(Autoreset(RestaurantEnv()), 1):
+        env = LearntReward(inner, model)
+        env.reset(seed=0)
+        rewards.append([env.step(GREET)[1] for _ in range(2)])
+    assert rewards[0] == rewards[1] == rewards[2]
+    assert rewards[0][1] != 0
+
+
 class Corridor(gymnasium.Env):
     """Two steps, observed in a given form."""
 
@@ -190,6 +240,38 @@ def test_any_environment_maps_to_the_logs_values(form, labels, options):
     ]
     with pytest.raises(ResetNeeded):
         env.step(1)
+
+
+@pytest.mark.parametrize("options", [{}, {"state": lambda observation: observation}])
+@pytest.mark.parametrize("box", [lambda p: np.array(p), lambda p: [p], lambda p: ([p],)])
+def test_the_wrapper_holds_its_own_copy_of_a_state(box, options):
+    shared = {"s": box(0)}
+
+    def in_place(position):
+        cell = shared["s"][0] if isinstance(shared["s"], tuple) else shared["s"]
+        cell[... if isinstance(cell, np.ndarray) else 0] = position
+        return shared
+
+    model = corridor_model([str(box(p)) for p in range(3)])
+    rewards = []
+    for form in in_place, lambda position: {"s": box(position)}:
+        env = LearntReward(Corridor(form), model, **options)
+        env.reset()
+        rewards.append([env.step(1)[1], env.step(2)[1]])
+    assert rewards[0] == rewards[1]
+
+
+def test_the_wrapper_pays_for_the_action_as_it_was_given():
+    class Overwrites(gymnasium.Wrapper):
+        def step(self, action):
+            action[...] = 2
+            return self.env.step(action)
+
+    model = corridor_model()
+    env = LearntReward(Overwrites(Corridor()), model)
+    model.step_reward = lambda state, action, *_, **__: action
+    env.reset()
+    assert env.step(np.array([1]))[1] == 1
 
 
 def test_a_translation_that_cannot_be_right_is_reported(model):
