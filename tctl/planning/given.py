@@ -2,12 +2,17 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol, TypeAlias
+from enum import Enum
+from numbers import Number
+from typing import Any, Protocol, SupportsFloat, TypeAlias
 
+import numpy as np
+
+from tctl._labels import label_key
 from tctl._types import Action, State
 from tctl.errors import InputError, finite_number
 
-Advice: TypeAlias = Action | Mapping[Any, float] | None
+Advice: TypeAlias = str | SupportsFloat | Enum | tuple[Any, ...] | Mapping[Any, float] | None
 
 
 class LearntPolicy(Protocol):
@@ -20,7 +25,8 @@ PolicyLike: TypeAlias = LearntPolicy | Callable[[State], Advice] | Mapping[Any, 
 def action_probabilities(policy: PolicyLike, state: State) -> dict[Action, float]:
     """What a learnt policy, a callable or a dict does in a state. The result is empty for "no advice".
 
-    A dict is keyed by the tuple of the state's values, in the order of `state`.
+    A dict is keyed by the tuple of the state's values, in the order of `state`. An action that is a number,
+    a flag or an enum comes back as the label that a log gives it.
     """
     if hasattr(policy, "probabilities"):
         advice: object = policy.probabilities(dict(state))
@@ -36,20 +42,31 @@ def action_probabilities(policy: PolicyLike, state: State) -> dict[Action, float
 
     if advice is None:
         return {}
-    if isinstance(advice, (str, tuple)):
-        return {advice: 1.0}
+    if isinstance(advice, np.ndarray) and not advice.ndim:
+        advice = advice[()]
+    if isinstance(advice, (str, tuple, Number, np.generic, Enum)) and (label := _label(advice)) != "":
+        return {label: 1.0}
     if not isinstance(advice, Mapping):
         raise InputError(
             f"In state {state} the policy gave {advice!r}. "
-            "It must give an action's label, a dict from labels to probabilities, or None."
+            "It must give an action's label or number, a dict from those to probabilities, or None."
         )
-    chances = {
-        action: finite_number(f"The probability of {action!r} in state {state}", chance, least=0)
-        for action, chance in advice.items()
-    }
+    chances: dict[Action, float] = {}
+    for action, given in advice.items():
+        chance = finite_number(f"The probability of {action!r} in state {state}", given, least=0)
+        label = _label(action)
+        chances[label] = chances.get(label, 0) + chance
     total = math.fsum(chances.values())
     if chances and abs(total - 1) > 1e-6:
         raise InputError(
             f"In state {state} the policy's probabilities sum to {total:.8g}. They must sum to 1."
         )
     return {action: chance / total for action, chance in chances.items()}
+
+
+def _label(action: object) -> Action:
+    return tuple(map(_text, action)) if isinstance(action, tuple) else _text(action)
+
+
+def _text(value: object) -> str:
+    return value if type(value) is str else label_key(value)
