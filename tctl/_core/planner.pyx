@@ -8,11 +8,11 @@ from libc.stdint cimport INT32_MAX
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from .bellman cimport iterate_policy, start_policy
+from .bellman cimport back_up_state, greedy_pair, iterate_policy, start_policy
 from .crew cimport MOST_PARTS, Crew, Work, dismiss, share
 from .endings cimport find_endings
 from .interrupts cimport interrupted, raise_abort
-from .mdp cimport ABORTED, CONVERGED, VECTOR_SIZE, Mdp, Status, largest_size
+from .mdp cimport ABORTED, CONVERGED, VECTOR_SIZE, Mdp, Status, largest_size, pair_value
 from .policy_values cimport evaluate_policy
 from .q_learning cimport BitGenerator, learn
 from .sweeps cimport Change, PolicyRows, Slot, back_up, back_up_in_place, follow_policy
@@ -327,6 +327,41 @@ cdef class Planner:
                 &self.mdp, tol, max_iter, self.pairs, self.current, &self.q_view[0], &n_iter
             )
         return n_iter, succeeded(status)
+
+    def switch_by_own_size(self, double tie_share, double least):
+        """Improve a policy that was just evaluated, and return the number of switches.
+
+        A switch must gain `least`, and `tie_share` of the size of the rewards that add up to either action's
+        value. So a huge value elsewhere hides no gain.
+        """
+        cdef i64 n = self.mdp.n_states, state, pair, held, n_switched = 0
+        cdef const double[:, ::1] reward_sizes = np.abs(self.inputs[3])
+        cdef double[::1] sizes = np.abs(self.values())
+        cdef double* q = &self.q_view[0]
+        cdef double best, margin
+        cdef Mdp unsigned_mdp = self.mdp
+        cdef Status status
+        self.require_checked()
+        unsigned_mdp.reward = &reward_sizes[0, 0]
+        with nogil:
+            status = evaluate_policy(&unsigned_mdp, self.pairs, 0, &sizes[0])
+        if not succeeded(status):
+            return 0
+        with nogil:
+            memcpy(self.backed_up, self.current, n * sizeof(double))
+            for state in range(n):
+                best, held = back_up_state(&self.mdp, state, self.current, q), self.pairs[state]
+                if best == -INFINITY:
+                    continue
+                pair = greedy_pair(&self.mdp, state, q, best, held, 0)
+                if pair == held:
+                    continue
+                margin = least + tie_share * max(sizes[state], pair_value(&unsigned_mdp, pair, &sizes[0]))
+                # What the evaluation left unsolved is no gain either.
+                if best > max(self.current[state], q[held] if held >= 0 else 0) + margin:
+                    self.pairs[state] = pair
+                    n_switched += 1
+        return n_switched
 
     def longest_episode(self):
         """The policy's greatest expected number of discounted steps, or inf if that cannot be found."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tctl._arrays import as_floats, real_array
-from tctl._types import Floats
+from tctl._types import Floats, Offsets
 from tctl.mdptoolbox.error import ArgumentError
 
 
@@ -46,3 +46,10 @@ def per_state(name: str, value: Any, n_states: int) -> Floats:
     if not np.isfinite(array).all():
         raise ArgumentError(f"{name} must hold finite numbers only.")
     return np.full(n_states, array.ravel())
+
+
+def actions(name: str, policy: Any, n_states: int, n_actions: int) -> Offsets:
+    given = per_state(name, policy, n_states)
+    whole = given.clip(0, n_actions - 1).astype(np.int64)
+    require((whole == given).all(), f"{name} must hold whole numbers from 0 to {n_actions - 1}.")
+    return whole

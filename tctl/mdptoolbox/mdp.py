@@ -1,9 +1,11 @@
-"""Textbook solvers for a finite MDP (Puterman 1994), with pymdptoolbox's interface and stopping rules.
+"""Textbook solvers for a finite MDP (Puterman 1994), with pymdptoolbox's interface.
 
 Each takes `transitions` of shape (A, S, S), or as A dense or sparse matrices, and `reward` of shape (S,),
 (S, A) or (A, S, S). `run` then sets `policy`, `V` and `time`. The span of a change in the values is its
 greatest entry minus its least. Methods that stop on a span return their last iterate as `V`, which can be far
 from the policy's value; `tctl.solve` gives exact values.
+
+The stopping rules are pymdptoolbox's wherever those keep their promise. docs/mdptoolbox.md lists the others.
 """
 
 import math
@@ -12,6 +14,7 @@ import time
 import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -19,10 +22,10 @@ import numpy as np
 from tctl._cached import cached_property
 from tctl._limits import check_size
 from tctl._types import Floats, Offsets
-from tctl.errors import TctlWarning
-from tctl.mdptoolbox._arguments import count, global_generator, per_state, positive, require
+from tctl.errors import InputError, TctlWarning
+from tctl.mdptoolbox._arguments import actions, count, global_generator, per_state, positive, require
 from tctl.mdptoolbox._model import Model
-from tctl.mdptoolbox._steps import Steps
+from tctl.mdptoolbox._steps import Steps, UserSteps, span_with_zero
 from tctl.planning.solve import TIE_SHARE, solve
 
 __all__ = [
@@ -41,6 +44,8 @@ EVALUATION_EPSILON = 1e-4
 EVALUATION_STEPS = 10_000
 # With no discount, modified policy iteration might never meet its stopping rule.
 MOST_UNDISCOUNTED_ROUNDS = 100_000
+# The default limit on iterations. One who sets a lower limit means to stop early, and needs no warning.
+MANY_ITERATIONS = 1000
 # Q-learning averages the size of its updates over windows of steps, and hears Ctrl-C between batches.
 WINDOW = 100
 BATCH = 100 * WINDOW
@@ -113,6 +118,19 @@ class MDP:
         raise NotImplementedError("MDP is a base class. Use one of its solvers, or define run().")
 
     def _start(self, values: Any, policy: Offsets | None = None) -> Steps:
+        """The steps of a run, which use `_bellmanOperator` if a user has replaced it."""
+        steps = self._compiled_steps(values, policy)
+        return UserSteps(steps.mdp, self._user_backup) if self._overridden() else steps
+
+    def _overridden(self) -> bool:
+        return self._bellmanOperator != MethodType(_OWN_OPERATOR, self)
+
+    def _user_backup(self, values: Floats) -> tuple[Any, Any]:
+        self.V = values
+        self.policy, values = self._bellmanOperator()
+        return self.policy, values
+
+    def _compiled_steps(self, values: Any, policy: Offsets | None = None) -> Steps:
         if self._prepared is None or self._prepared[0] != self.discount:
             self._prepared = self.discount, Steps(self._model.checked(positive("discount", self.discount, 1)))
         steps = self._prepared[1]
@@ -120,9 +138,9 @@ class MDP:
         return steps
 
     def _bellmanOperator(self, V: Any = None) -> tuple[Offsets, Floats]:
-        """The greedy policy and the values after one backup. Users' subclasses build on this name."""
+        """The greedy policy and the values after one backup. Users may call it or override it."""
         with self._turn:
-            steps = self._start(self.V if V is None else V)
+            steps = self._compiled_steps(self.V if V is None else V)
             steps.bellman()
             return steps.greedy(), steps.planner.values()
 
@@ -130,15 +148,37 @@ class MDP:
         """A span below this makes the greedy policy epsilon-optimal."""
         return epsilon * (1 - self.discount) / self.discount if self.discount < 1 else epsilon
 
-    def _count(self, measure: str, amount: float) -> None:
-        self.iter += 1
+    def _report(self, measure: str, amount: float) -> None:
         if self.verbose:
             print(f"Iteration {self.iter}: {measure} {amount}")
+
+    def _solve_undiscounted(self, max_iter: int = 10_000) -> None:
+        found = solve(self._model.by_state(), self._model.rewards, 1, episodic=True, max_iter=max_iter)
+        self.iter += found.n_iter
+        self._finish(found.values, found.policy, found.converged)
+
+    def _solved_undiscounted(self) -> bool:
+        """Finish an undiscounted run exactly, unless the values are unbounded or the backup is replaced."""
+        if self._overridden():
+            return False
+        try:
+            self._solve_undiscounted()
+        except InputError:
+            return False
+        return True
 
     def _finish(self, values: Floats, policy: Offsets, converged: bool) -> None:
         self.V, self.policy = tuple(values.tolist()), tuple(policy.tolist())
         if self.verbose:
             print("Stopped: converged." if converged else "Stopped: reached the most iterations allowed.")
+
+
+_OWN_OPERATOR = MDP._bellmanOperator
+
+
+def _warn_unsettled(remedy: str, stacklevel: int = 4) -> None:
+    message = f"The values do not settle, so its policy may be far from the best. {remedy}"
+    warnings.warn(message, TctlWarning, stacklevel=stacklevel)
 
 
 class FiniteHorizon(MDP):
@@ -160,10 +200,13 @@ class FiniteHorizon(MDP):
             self.V[:, -1] = per_state("h", h, self.S)
 
     def _solve(self) -> None:
-        steps = self._start(self.V[:, self.N])
+        steps, overridden = self._compiled_steps(self.V[:, self.N]), self._overridden()
         for stage in reversed(range(self.N)):
-            steps.bellman()
-            self.V[:, stage], self.policy[:, stage] = steps.planner.values(), steps.greedy()
+            if overridden:
+                self.policy[:, stage], self.V[:, stage] = self._bellmanOperator(self.V[:, stage + 1])
+            else:
+                steps.bellman()
+                self.V[:, stage], self.policy[:, stage] = steps.planner.values(), steps.greedy()
             if self.verbose:
                 print(f"Stage {stage}: policy {self.policy[:, stage].tolist()}")
 
@@ -192,42 +235,45 @@ class PolicyIteration(MDP):
         super().__init__(transitions, reward, discount, None, max_iter, skip_check)
         self.eval_type = "matrix" if eval_type in (0, "matrix") else "iterative"
         self.V = np.zeros(self.S)
-        self.policy = self._model.rewards.argmax(axis=1) if policy0 is None else self._actions(policy0)
-
-    def _actions(self, policy: Any) -> Offsets:
-        given = per_state("policy0", policy, self.S)
-        actions = given.clip(0, self.A - 1).astype(np.int64)
-        require((actions == given).all(), f"policy0 must hold whole numbers from 0 to {self.A - 1}.")
-        return actions
+        if policy0 is not None:
+            self.policy = actions("policy0", policy0, self.S, self.A)
+        elif self._overridden():
+            self.policy = self._bellmanOperator(np.zeros(self.S))[0]
+        else:
+            self.policy = self._model.rewards.argmax(axis=1)
 
     def _solve(self) -> None:
-        steps = self._start(self.V, self._actions(self.policy))
-        if self.eval_type == "matrix" and self.discount == 1 and steps.mdp.greatest_discount >= 1:
+        steps = self._start(self.V, actions("policy", self.policy, self.S, self.A))
+        exact = self.eval_type == "matrix"
+        if exact and self.discount == 1 and steps.mdp.greatest_discount >= 1 and not self._overridden():
             # These equations are singular, and a greedy policy may wait for ever. `solve` handles both.
-            found = solve(
-                self._model.by_state(), self._model.rewards, 1, episodic=True, max_iter=self.max_iter
-            )
-            self.iter += found.n_iter
-            self._finish(found.values, found.policy, found.converged)
-            return
+            self._solve_undiscounted(self.max_iter)
+        elif not self._iterate_policy(steps, exact, self.max_iter) and self.max_iter >= MANY_ITERATIONS:
+            _warn_unsettled("Raise max_iter, or use tctl.solve.")
 
+    def _iterate_policy(self, steps: Steps, exact: bool, max_iter: float) -> bool:
         policy, tried = steps.planner.policy(), set()
         while True:
-            if self.eval_type == "matrix":
+            self.iter += 1
+            self.policy = policy
+            if exact:
                 steps.evaluate()
             else:
                 steps.planner.start_from(np.zeros(self.S), policy)
-                steps.follow_until(EVALUATION_EPSILON * (1 - self.discount) / self.discount, EVALUATION_STEPS)
+                threshold = EVALUATION_EPSILON * (1 - self.discount) / self.discount
+                if not steps.follow_until(threshold, EVALUATION_STEPS) and steps.mdp.greatest_discount < 1:
+                    steps.evaluate()
             values = steps.planner.values()
             steps.bellman()
-            improved = steps.greedy(TIE_SHARE)
-            self._count("actions changed", int(np.count_nonzero(improved != policy)))
+            improved = steps.adopt(TIE_SHARE)
+            self._report("actions changed", int(np.count_nonzero(improved != policy)))
             # Rounding error can lead back to any earlier policy, not only to the last one.
             tried.add(hash(policy.tobytes()))
-            if (stable := hash(improved.tobytes()) in tried) or self.iter >= self.max_iter:
+            if (stable := hash(improved.tobytes()) in tried) or self.iter >= max_iter:
                 break
             policy = improved
         self._finish(values, policy, stable)
+        return stable
 
 
 class PolicyIterationModified(PolicyIteration):
@@ -253,17 +299,23 @@ class PolicyIterationModified(PolicyIteration):
     def _solve(self) -> None:
         steps = self._start(self.V)
         while True:
-            low, high = steps.bellman()
-            policy = steps.greedy()
-            self._count("span", high - low)
-            # No span can fall below the rounding error of the values.
-            if converged := high - low < self.thresh or high - low <= steps.margin / 100:
-                break
-            if self.discount == 1 and self.iter >= MOST_UNDISCOUNTED_ROUNDS:
-                warnings.warn("The values do not settle. Use a discount below 1.", TctlWarning, stacklevel=3)
+            self.iter += 1
+            span = steps.span(*steps.bellman())
+            policy, noise = steps.adopt(), steps.noise()
+            self._report("span", span)
+            settled = span < self.thresh or span <= noise
+            if settled or (self.discount == 1 and self.iter >= MOST_UNDISCOUNTED_ROUNDS):
                 break
             steps.follow_until(self.thresh if self.discount < 1 else 0, self.max_iter)
-        self._finish(steps.planner.values(), policy, converged)
+
+        # One huge reward makes the first values huge, and their rounding error can swamp the span.
+        proven = span + noise < self.thresh
+        if not proven and steps.mdp.greatest_discount < 1:
+            self._iterate_policy(steps, True, math.inf)
+        elif proven or not self._solved_undiscounted():
+            self._finish(steps.planner.values(), policy, settled)
+            if not settled:
+                _warn_unsettled("Use a discount below 1.")
 
 
 class QLearning(MDP):
@@ -282,7 +334,7 @@ class QLearning(MDP):
         self.mean_discrepancy: list[float] = []
 
     def _solve(self) -> None:
-        planner, state = self._start(0).planner, 0
+        planner, state = self._compiled_steps(0).planner, 0
         require(np.shape(self.Q) == (self.S, self.A), f"Q must have shape {self.S, self.A}.")
         self.Q = np.require(self.Q, np.float64, ["C", "A", "W"])
         self.Q[self._model.rewards == -math.inf] = -math.inf
@@ -318,16 +370,26 @@ class RelativeValueIteration(MDP):
 
     def _solve(self) -> None:
         steps = self._start(self.V)
+        values, span, damped = steps.planner.values(), math.inf, False
         while True:
+            self.iter += 1
             low, high = steps.bellman()
-            self._count("span", high - low)
+            # On a periodic chain the values swing for ever. Half steps calm them, and keep the best policy.
+            damped = damped or (self.iter > MANY_ITERATIONS / 2 and high - low > 0.999999 * span)
+            span = high - low
+            self._report("span", span)
             steps.planner.shift(-self.gain)
-            values = steps.planner.values()
-            self.gain = float(values[-1])
-            if (converged := high - low < self.epsilon) or self.iter >= self.max_iter:
+            before, values = values, steps.planner.values()
+            if (converged := span < self.epsilon) or self.iter >= self.max_iter:
                 break
-        self.average_reward = np.float64(low)
+            if damped:
+                values = (before + values) / 2
+                steps.planner.start_from(values)
+            self.gain = float(values[-1])
+        self.gain, self.average_reward = float(values[-1]), np.float64(low)
         self._finish(values, steps.greedy(), converged)
+        if not converged and self.max_iter >= MANY_ITERATIONS:
+            _warn_unsettled("Raise max_iter. If the average reward depends on the start, use a discount.")
 
 
 class ValueIteration(MDP):
@@ -336,7 +398,8 @@ class ValueIteration(MDP):
     By default `max_iter` is a bound on the backups that this takes, or 1000 when the discount is 1.
     """
 
-    _UNDISCOUNTED_MAX_ITER = 1000
+    _UNDISCOUNTED_MAX_ITER = MANY_ITERATIONS
+    _default_max_iter: int | None = None
 
     def __init__(
         self,
@@ -353,41 +416,73 @@ class ValueIteration(MDP):
         self.thresh = self._threshold(self.epsilon)
         if max_iter is None:
             self.max_iter = self._enough_backups() if self.discount < 1 else self._UNDISCOUNTED_MAX_ITER
+            self._default_max_iter = self.max_iter
 
     def _enough_backups(self) -> int:
         """Each backup shrinks the span by the discount times the mass that the rows do not share."""
-        low, high = self._start(self.V).bellman()
-        if high - low <= self.thresh:
+        steps = self._start(self.V)
+        span = steps.span(*steps.bellman())
+        shared = 0 if steps.uneven else self._model.common_mass()
+        return self._steps_to_shrink(span, self.discount * (1 - shared))
+
+    def _steps_to_shrink(self, span: float, rate: float) -> int:
+        if span <= self.thresh:
             return 1
-        rate = self.discount * (1 - self._model.common_mass())
-        require(math.isfinite(high - low), "The values overflow. Scale down the rewards or initial_value.")
+        require(math.isfinite(span), "The values overflow. Scale down the rewards or initial_value.")
         if rate < 1e-12:
             return 2  # all rows are alike, so the second backup's span is 0
-        return math.ceil((math.log(self.thresh or 5e-324) - math.log(high - low)) / math.log(rate))
+        return math.ceil((math.log(self.thresh or 5e-324) - math.log(span)) / math.log(rate))
 
-    def _iterate(self, back_up: Callable[[], tuple[float, float]]) -> bool:
+    def _iterate(self, sweep: Callable[[], float]) -> bool:
         while True:
-            low, high = back_up()
-            self._count("span", high - low)
-            if (converged := high - low < self.thresh) or self.iter >= self.max_iter:
+            self.iter += 1
+            span = sweep()
+            self._report("span", span)
+            if (converged := span < self.thresh) or self.iter >= self.max_iter:
                 return converged
+
+    def _conclude(self, values: Floats, policy: Offsets, converged: bool) -> None:
+        if not converged and self.discount == 1 and self.max_iter == self._default_max_iter:
+            if self._solved_undiscounted():
+                return
+            _warn_unsettled("Raise max_iter, or use a discount below 1.", stacklevel=5)
+        self._finish(values, policy, converged)
 
     def _solve(self) -> None:
         steps = self._start(self.V)
-        converged = self._iterate(steps.bellman)
-        self._finish(steps.planner.values(), steps.greedy(), converged)
+        converged = self._iterate(lambda: steps.span(*steps.bellman()))
+        values, policy = steps.planner.values(), steps.greedy()
+        at_bound = not converged and self.discount < 1 and self.max_iter == self._default_max_iter
+        if at_bound and not self._overridden():
+            # pymdptoolbox's bound is one backup short of proving the policy.
+            policy = steps.mend(policy, self.thresh * self.discount)
+        self._conclude(values, policy, converged)
 
 
 class ValueIterationGS(ValueIteration):
     """Value iteration that uses each new value at once (Gauss-Seidel). One more sweep gives the policy.
 
-    By default `max_iter` is value iteration's bound, or 10 when the discount is 1.
+    By default `max_iter` is value iteration's bound, or 10 when the discount is 1, and is exceeded if the
+    policy needs it. As in pymdptoolbox, the sweeps do not call `_bellmanOperator`.
     """
 
     _UNDISCOUNTED_MAX_ITER = 10
 
     def _solve(self) -> None:
-        steps = self._start(self.V)
-        converged = self._iterate(steps.gauss_seidel)
-        steps.gauss_seidel()
-        self._finish(steps.planner.values(), steps.greedy(), converged)
+        steps, unlimited = self._compiled_steps(self.V), self.max_iter == self._default_max_iter
+        converged = self._iterate(lambda: steps.span(*steps.gauss_seidel()))
+        # A sweep passes on more of a shared change to some states than to others, so only a span that
+        # includes 0 proves anything. Most policies are right long before that is small.
+        span = span_with_zero(*steps.gauss_seidel())
+        values, policy = steps.planner.values(), steps.greedy()
+        in_doubt = span >= self.thresh and max(self.discount, steps.mdp.greatest_discount) < 1
+        if in_doubt and (unlimited or self.iter < self.max_iter):
+            converged = steps.regret() < self.thresh * self.discount
+            if not converged:
+                if unlimited:
+                    enough = self.iter + self._steps_to_shrink(span, steps.mdp.greatest_discount)
+                    self.max_iter = self._default_max_iter = enough
+                steps.planner.start_from(values)
+                converged = self._iterate(lambda: span_with_zero(*steps.gauss_seidel()))
+                values, policy = steps.planner.values(), steps.greedy()
+        self._conclude(values, policy, converged)

@@ -10,6 +10,9 @@ Iteration stops when that interval, widened by the worst rounding error, is with
 
 With γ = 1 there may be no β below 1. Policy iteration then starts from a policy whose episodes end, and stops
 when it is stable; the expected length of an episode stands in for 1/(1 − β).
+
+Both take rounding error to be a share of the largest value. Where that is too coarse for the other states,
+policy iteration goes on with a share of each state's own value.
 """
 
 import warnings
@@ -36,6 +39,8 @@ MOST_QUICK_ITERATIONS = 12
 EVALUATION_SHARE = 0.1
 # Actions whose values differ by less than this share of the largest value are tied.
 TIE_SHARE = 1e-13
+# A value dwarfs those that are this many times smaller.
+DWARFING = 100
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -105,6 +110,8 @@ def solve(
     search = _Search(mdp, tol, max_iter)
     try:
         error_bound = search.discounted() if mdp.greatest_discount < 1 else search.undiscounted(gamma)
+        if tol < error_bound < inf and search.n_iter < max_iter and search.has_dwarfed_values():
+            error_bound = search.state_by_state()
     finally:
         mdp.planner.dismiss()
     if not error_bound <= tol:
@@ -133,7 +140,7 @@ class _Search(Sweeper):
     def discounted(self) -> float:
         """Solve a model whose every step discounts, and return the error bound."""
         mdp, planner = self.mdp, self.planner
-        horizon = 1 / (1 - mdp.greatest_discount)
+        horizon = self.horizon()
         if mdp.n_states <= FEW_STATES:
             self.n_iter, _ = planner.iterate_policy(0, self.max_iter)
             quick = False
@@ -213,7 +220,34 @@ class _Search(Sweeper):
             )
         if n_switched or not solved:
             return inf
-        return (max(high, -low) + mdp.rounding * scale) * (planner.longest_episode() + 1)
+        return self.residual_bound(low, high, scale)
+
+    def has_dwarfed_values(self) -> bool:
+        sizes = abs(self.planner.values())
+        return bool(sizes.max() > DWARFING * sizes.min())
+
+    def state_by_state(self) -> float:
+        """Go on with ties judged by each state's own value, and return the error bound."""
+        planner, share = self.planner, 4 * self.mdp.rounding
+        least_gain = self.tol / self.horizon() / 4
+        solved = self.evaluate(0)
+        while solved and self.n_iter < self.max_iter and planner.switch_by_own_size(share, least_gain):
+            self.n_iter += 1
+            solved = self.evaluate(0)
+            if planner.survey()[2] <= 0:
+                share *= 4
+        scale = planner.survey()[0]
+        low, high, _ = planner.back_up(inf, inf)
+        planner.advance()
+        return self.residual_bound(low, high, scale)
+
+    def horizon(self) -> float:
+        """The most steps over which an error adds up."""
+        discount = self.mdp.greatest_discount
+        return 1 / (1 - discount) if discount < 1 else self.planner.longest_episode() + 1
+
+    def residual_bound(self, low: float, high: float, scale: float) -> float:
+        return (max(high, -low) + self.mdp.rounding * scale) * self.horizon()
 
     def improve(self, margin: float) -> None:
         """Carry the last backup's gains along the states both ways, which saves many evaluations."""
