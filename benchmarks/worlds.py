@@ -33,7 +33,9 @@ def trial(kind, seed):
     covered = []
     for rule in rules:
         result = tctl.evaluate(rule, log, warn=False)
-        truth = world.value(world.following(lambda state, rule=rule: rule.get(tuple(map(str, state.values())))))
+        truth = world.value(
+            world.following(lambda state, rule=rule: rule.get(tuple(map(str, state.values()))))
+        )
         covered += [result.interval[0] - ROUNDING <= truth <= result.interval[1] + ROUNDING] * result.reliable
     return {
         "harm": min([safe, *gains]) < -ROUNDING,

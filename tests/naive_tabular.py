@@ -21,8 +21,7 @@ def clip(scores):
 
 class NaiveFit:
     def __init__(self, log, gamma=None, floor=None, monte_carlo=False):
-        scores = clip([d.score for d in log])
-        self.log = log = [d._replace(score=score) for d, score in zip(log, scores, strict=True)]
+        self.log = log
         self.scored = [d for d in log if d.score is not None]
         lengths = [len(d.steps) for d in log]
         self.gamma = gamma or max(0.99, 1 - 0.1 / percentile(lengths, 50), 1 - 2 / percentile(lengths, 95))

@@ -18,7 +18,7 @@ SIX = tctl.read(SIX_DIALOGUES, state=["slot"])
 
 def test_a_version_1_file_opens_whole():
     model = tctl.load(VERSION_1)
-    assert repr(model) == "TCTL(states=States(final=()), gamma=0.9)"
+    assert repr(model) == "TCTL(states=States(final=()), gamma=0.9, clip_outliers=True)"
     assert model.predict(SIX) == pytest.approx([4.802217, 4.802217, 2.595047, 2.595047, 1.389708, 2.815764])
     assert model.shaping.predict(SIX) == pytest.approx(
         [3.013384, 3.013384, 3.237094, 3.237094, 3.485660, 3.013384]

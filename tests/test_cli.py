@@ -33,7 +33,7 @@ def table(text):
 def test_demo(run):
     text = run("demo").out
     assert "1. In food=empty, area=filled, price=filled: " in text
-    assert all(part in text for part in ("held-out", "confirmed", "true score", "Gains do not add up"))
+    assert all(part in text for part in ("held-out", "confirmed", "true score", "ask_food instead of close"))
     scores = {row["policy"]: row["true score"] for row in json.loads(run("demo --json").out)["true_scores"]}
     assert (
         scores["reward shaping"]

@@ -52,7 +52,7 @@ def with_gaps(corpus):
     """Missing scores and flags, a third outcome and an outlier."""
     rng = np.random.default_rng(0)
     score = np.where(rng.random(len(corpus)) < 0.3, np.nan, corpus.score)
-    score[5] = -99
+    score[5] = -90
     outcome = np.where(rng.random(len(corpus)) < 0.4, rng.choice([0, 3], len(corpus)), corpus.outcome)
     outcomes = (*corpus.outcomes, "partial")
     return dataclasses.replace(corpus, score=score, outcome=outcome.astype(np.uint8), outcomes=outcomes)

@@ -12,6 +12,7 @@ from benchmarks import advice_errors
 from benchmarks.advice_errors import best_policy, explored
 from tctl import simulate
 from tctl.studies.doubly_robust import doubly_robust, model_values
+from tctl.studies.outcomes import Outcome
 from tctl.studies.target import Target
 from tests.logs import corpus_of, dialogue
 
@@ -23,8 +24,8 @@ def log():
 
 def test_the_estimator_and_its_influence_match_the_formula():
     corpus = explored(60, seed=1, epsilon=0.5)
-    target = Target.of(advice_errors.logger_table("ε-greedy"), corpus, None, 0)
-    paths, models = target.paths, [model_values(target, fold) for fold in range(5)]
+    target = Target.of(advice_errors.logger_table("ε-greedy"), Outcome.of(corpus, "score"), None, 0)
+    paths, models = target.paths, [model_values(target, target.paths.score, fold) for fold in range(5)]
 
     def naive(times):
         weight, value = times.copy(), 0.0
@@ -41,7 +42,7 @@ def test_the_estimator_and_its_influence_match_the_formula():
             value += total / weight.sum()
         return value
 
-    estimate, ones = doubly_robust(target, models, corpus.propensity), np.ones(len(corpus))
+    estimate, ones = doubly_robust(target, paths.score, models, corpus.propensity), np.ones(len(corpus))
     assert estimate.value == pytest.approx(naive(ones))
     slopes = [(naive(ones + 1e-6 * nudge) - naive(ones)) / 1e-6 for nudge in np.eye(len(corpus))[:12]]
     assert estimate.influence[:12] == pytest.approx(slopes, abs=1e-6)

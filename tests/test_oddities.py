@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tctl
 from tctl._core import survey
+from tctl.scores import checked_scores
 from tests import naive_tabular
 from tests.logs import at, corpus_of, dialogue, fitted
 
@@ -57,24 +58,52 @@ def ratings(*extra):
 
 
 @pytest.mark.parametrize(("outlier", "clipped"), [(-99, 1), (99, 5), (-11, -11), (17, 17)])
-def test_an_outlying_score_is_clipped_and_named(outlier, clipped):
-    model, expected = fitted(ratings(outlier)), fitted(ratings(clipped), clip_outliers=False)
+def test_on_request_an_outlying_score_is_clipped_and_named(outlier, clipped):
+    model, expected = fitted(ratings(outlier), clip_outliers=True), fitted(ratings(clipped))
     assert_allclose(model.predict(corpus_of(ratings())), expected.predict(corpus_of(ratings())))
     assert any(f"dialogue 'd40' ({outlier})" in note for note in model.notes) == (outlier != clipped)
 
 
-def test_clipping_can_be_turned_off_or_the_score_declared_missing():
+def test_a_code_can_be_declared_real_or_missing():
     assert fitted(ratings(-99), tctl.RewardShaping, clip_outliers=False).score_floor == -99
     assert_array_equal(corpus_of(ratings(-99), missing=[-99]).score, corpus_of(ratings(None)).score)
 
 
-@pytest.mark.parametrize("code", [-99, 999])
-def test_a_code_too_common_to_clip_is_refused(code):
-    log = ratings(*[code] * 10)
-    for use in (fitted, lambda log: tctl.advise(corpus_of(log))):
-        with pytest.raises(tctl.InputError, match=f"10 dialogues have the score {code}.*--missing={code}"):
-            use(log)
-    assert fitted(log, tctl.RewardShaping, clip_outliers=False).score_floor == min(code, 1)
+@pytest.mark.parametrize("code", [-99, -999, 999, 9999])
+@pytest.mark.parametrize(("times", "named"), [(1, "Dialogue 'd40' has"), (10, "10 dialogues have")])
+def test_a_no_score_code_is_refused_everywhere(code, times, named):
+    corpus = corpus_of(ratings(*[code] * times))
+    uses = [method().fit for method in tctl.rewards.METHODS.values()]
+    uses += [
+        tctl.compare,
+        tctl.advise,
+        tctl.estimate_mdp,
+        tctl.convergence,
+        lambda log: tctl.evaluate({}, log),
+    ]
+    uses += [lambda log: tctl.rank_features(log, state=[], candidates=["s"])]
+    for use in uses:
+        with pytest.raises(
+            tctl.InputError, match=f"{named} the score {code}.*--missing={code}.*--keep-outliers"
+        ):
+            use(corpus)
+    assert tctl.RewardShaping(clip_outliers=False).fit(corpus).score_floor == min(code, 1)
+    assert tctl.compare(corpus, models=[tctl.TCTL(clip_outliers=False)]).n_folds
+
+
+@pytest.mark.parametrize(
+    "scores",
+    [[1, 5, -99], [0, 100, 40, -99], [1, 5, -99, -999], [1, 5, -99, 9999], [0, 100, 999], [4, 4, -99]],
+)
+def test_a_code_is_noticed_in_a_small_log_on_a_wide_scale_or_beside_another(scores):
+    with pytest.raises(tctl.InputError, match="stands for 'no score'"):
+        fitted([dialogue("a x end", score) for score in scores])
+
+
+@pytest.mark.parametrize("scores", [[-120, -99, 3], [90, 91, 99], [0, 500, 999], [1, 5, -200], [1, 5, 1e6]])
+def test_any_other_score_is_used_as_it_is(scores):
+    log = [dialogue(f"a x end{i}", score) for i, score in enumerate(scores)] * 40
+    assert fitted(log).predict(corpus_of(log))[:3] == approx(scores, rel=1e-6, abs=1e-6)
 
 
 def test_a_high_mark_of_99_is_a_score():
@@ -90,9 +119,11 @@ def test_a_rare_second_score_is_no_outlier():
 def test_survey_equals_its_twin(seed, n):
     rng = np.random.default_rng(seed)
     scores = np.round(rng.standard_cauchy(n), rng.integers(3))
-    found = survey.scores(np.append(scores, np.nan), True)
-    clipped = naive_tabular.clip(scores.tolist())
-    assert (found["n_scored"], found["lowest"], found["highest"]) == (n, min(clipped), max(clipped))
+    found = survey.scores(np.append(scores, np.nan))
+    assert (found["n_scored"], found["lowest"], found["highest"]) == (n, scores.min(), scores.max())
+    if np.ptp(scores):
+        corpus = tctl.simulate.restaurant(n).with_scores(scores)
+        assert checked_scores(corpus, True)[0].tolist() == naive_tabular.clip(scores.tolist())
     lengths = rng.geometric(rng.choice([0.9, 0.002]), n)
     expected = [naive_tabular.percentile(lengths.tolist(), percent) for percent in (50, 95, 100)]
     found = survey.lengths(np.append(0, lengths.cumsum()))
@@ -136,10 +167,10 @@ def test_policies_from_a_few_binary_scores_end(seed):
 @pytest.mark.parametrize("evaluation", ["model", "monte_carlo"])
 def test_the_mean_prediction_of_scored_dialogues_is_their_mean_score(evaluation):
     corpus = tctl.simulate.restaurant(400, seed=2)
-    corpus = corpus.with_scores(np.where(corpus.lengths > 4, corpus.score, np.nan))
+    corpus = corpus.with_scores(np.where(scored := np.arange(400) % 3 > 0, corpus.score, np.nan))
     model = tctl.TCTL(evaluation=evaluation, clip_outliers=False).fit(corpus, warn=False)
     for part in (model, model.shaping, model.aware):
-        assert part.predict(corpus)[corpus.lengths > 4].mean() == approx(np.nanmean(corpus.score))
+        assert part.predict(corpus)[scored].mean() == approx(np.nanmean(corpus.score))
 
 
 @pytest.mark.parametrize(("length", "gamma"), [(1, 0.99), (10, 0.99), (1000, 0.9999)])

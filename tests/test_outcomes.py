@@ -65,12 +65,12 @@ def test_logged_rewards_and_functions():
     assert tctl.turn_rewards(corpus, reward).tolist() == [11, 100, 100]
 
 
-def test_a_stray_score_is_clipped():
-    corpus = corpus_of([dialogue("a x end", score) for score in [1, 2, 3, 4, 5] * 40 + [-99]])
-    outcome = Outcome.of(corpus, "score")
+def test_a_stray_score_is_clipped_only_on_request():
+    corpus = corpus_of([dialogue("a x end", score) for score in [1, 2, 3, 4, 5] * 40 + [-90]])
+    outcome = Outcome.of(corpus, "score", clip_outliers=True)
     assert outcome.corpus.score.min() == 1
-    assert "'d200' (-99)" in outcome.notes[0]
-    assert Outcome.of(corpus, "score", clip_outliers=False).corpus.score.min() == -99
+    assert "'d200' (-90)" in outcome.notes[0]
+    assert Outcome.of(corpus, "score").corpus.score.min() == -90
 
 
 @pytest.mark.parametrize(

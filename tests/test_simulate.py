@@ -42,7 +42,7 @@ def test_the_corpus_has_the_documented_columns_in_label_order():
     corpus = tctl.simulate.restaurant(300)
     assert (len(corpus), corpus.n_scored, corpus.features) == (300, 300, ("food", "area", "price"))
     assert set(corpus.completed) == {"0", "1"}
-    assert corpus.propensity is None
+    assert corpus.propensity.tolist() == [1 / 11] * corpus.n_decisions
     assert corpus.actions.names == ("action",)
     assert len({action for _, action, _ in decisions(corpus)}) == 11
     for column in (*corpus.states.columns, *corpus.actions.columns):

@@ -60,7 +60,11 @@ class HangUps(OneChoice):
     actions = ("answer", "upsell", "apologise")
 
     def draw(self, rng):
-        self.segments, self.leaving, self.lost = rng.integers(1, 5), rng.uniform(0.25, 0.5), rng.uniform(0, 1.5)
+        self.segments, self.leaving, self.lost = (
+            rng.integers(1, 5),
+            rng.uniform(0.25, 0.5),
+            rng.uniform(0, 1.5),
+        )
         self.means = {"answer": 4, "upsell": rng.uniform(4.2, 4.6), "apologise": rng.uniform(3.2, 3.8)}
         self.survey, self.reply = rng.uniform(0.2, 0.9), rng.choice([0, 0.01])
         self.anyway = rng.choice([0, 0.05])
@@ -221,7 +225,13 @@ class StepLimit(World):
 
     def step(self, situation, action):
         task, _, turn = situation
-        status = "escalated" if action == "escalate" else "solved" if (action, task) == ("answer", "easy") else "open"
+        status = (
+            "escalated"
+            if action == "escalate"
+            else "solved"
+            if (action, task) == ("answer", "easy")
+            else "open"
+        )
         points = {"solved": 5, "escalated": self.escalated}.get(status, self.cost * turn) - self.cost * turn
         return [(1, (task, status, turn + 1), points, status != "open" or turn == self.limit)]
 
@@ -233,7 +243,7 @@ class StepLimit(World):
 
 
 class Voucher(World):
-    """A voucher makes the happy ending likelier, and costs more than that is worth. Nothing later shows it."""
+    """A voucher makes the happy ending likelier, and costs more than that is worth. No state shows it."""
 
     actions = ("explain", "voucher", "wait")
 
@@ -255,7 +265,7 @@ class Voucher(World):
 
 
 class LateBill(World):
-    """A promise early on pleases, and is now and then ruinous. The turns after it have effects of their own."""
+    """A promise early on pleases, and is now and then ruinous. Later turns have effects of their own."""
 
     actions = ("promise", "hedge", "ask")
 

@@ -17,6 +17,9 @@ _CELLS_AT_ONCE = 1 << 20
 _IMAGINED_VISITS = 5
 # The worths were fitted to the scores, so they seem to explain more than they do.
 _LEAST_UNEXPLAINED = 0.05
+_REFUTING_ERRORS = 2.5
+# Noise beyond this many times the signal makes no difference, and could overflow.
+_HOPELESS = 1e12
 
 
 def lead(graph: Graph, q: Floats, mix: Floats) -> Floats:
@@ -29,7 +32,8 @@ class Endings:
 
     def __init__(self, chain: Chain, worth: Floats, footprint: Footprint, unit: float, mix: Floats) -> None:
         self._chain, self._mix = chain, mix
-        graph, scores, spread = chain.graph, footprint.pair_scores.get(), footprint.spread / unit
+        graph, scores = chain.graph, footprint.pair_scores.get()
+        spread = min(footprint.spread / unit, _HOPELESS)
         dialogues = chain.edge_count[graph.n_inner :]
         worth = (worth - np.average(worth, weights=dialogues)) / unit
         # Version 1 files hold no scores by pair.
@@ -39,6 +43,9 @@ class Endings:
             modelled = (self._q(chain.logged, each)[0] for each in self._worths)
             self._mistakes = [mean * spread - q for mean, q in zip(scores.mean, modelled, strict=True)]
         shares = scored if scores is None else np.where(scores.scored_share > 0, scores.scored_share, scored)
+        shares = np.maximum(shares, 1 / _HOPELESS)
+        #: The standard error of each pair's mean score.
+        self._doubt = spread / np.sqrt(chain.pair_count * shares)
         explained = float(np.average(worth**2, weights=dialogues))
         self._noise = np.maximum(spread**2 / shares - explained, _LEAST_UNEXPLAINED * spread**2)
 
@@ -49,10 +56,14 @@ class Endings:
         gains, errors, holds = [], [], np.ones(graph.n_pairs, np.bool_)
         for worth, mistake in zip(self._worths, self._mistakes, strict=True):
             q, ahead = self._q(policy, worth)
-            gains.append(lead(graph, q, self._mix))
-            errors.append(self._error(policy, q, ahead))
+            gain, error = lead(graph, q, self._mix), self._error(policy, q, ahead)
+            # Where the scores refute the model, as when an action has a cost that no state shows, they rule.
+            overrated = -lead(graph, mistake, self._mix)
+            refuted = overrated > _REFUTING_ERRORS * self._doubt
+            gains.append(np.where(refuted, gain - overrated, gain))
+            errors.append(np.where(refuted, np.hypot(error, self._doubt), error))
             # `act` leaves out the rare actions too, so a change must also beat the whole logged mix.
-            holds &= (lead(graph, q, chain.logged) > ROUNDING) & (lead(graph, q + mistake, self._mix) > 0)
+            holds &= (lead(graph, q, chain.logged) > ROUNDING) & (gain > overrated)
         weakest = np.argmin(np.divide(gains, np.add(errors, ROUNDING)), axis=0)
         return np.choose(weakest, gains), np.choose(weakest, errors), holds
 

@@ -64,7 +64,9 @@ def margins(
     if squares < 1e-18 and not any(missed):
         return 0.0, 0.0
     quantile, cubes = float(stdtrit(max(effective_groups - 1, 1), 0.975)), float((by_group**3).sum())
-    below, above = margin(squares, np.array([-cubes, cubes]), quantile, np.asarray(missed)).tolist()
+    # Where a group's dialogues repeat one another, so would the missed one.
+    missed = np.multiply(missed, max(1.0, (by_group**2).sum() / ((influence**2).sum() or 1)))
+    below, above = margin(squares, np.array([-cubes, cubes]), quantile, missed).tolist()
     return below, above
 
 

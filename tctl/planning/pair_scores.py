@@ -107,7 +107,7 @@ class PairScores:
     @classmethod
     def from_tree(cls, tree: _archive.Tree, graph: Graph) -> Self:
         shifts, n, free = _archive.array(tree, "shifts", np.float64, None), graph.n_pairs, tree["freedom"]
-        _archive.require(len(shifts) in (1, 2), "shifts")
+        _archive.require(len(shifts) in (1, 2) and np.abs(shifts).max() < 2**53, "shifts")
         means = {name: _archive.array(tree, name, np.float64, len(shifts), n) for name in _MEANS}
         freedom = None
         if free is not None:

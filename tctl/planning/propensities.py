@@ -19,8 +19,7 @@ from tctl.planning.graph import Graph
 # A relative spread below this is rounding.
 _STEADY = 0.02
 _CERTAIN = 1 - 1e-9
-# Propensities that were rounded to two decimals can be this far out.
-_LEAST_REACH, _STANDARD_ERRORS = 0.9, 3
+_STANDARD_ERRORS = 2.5
 _MOST_FORCED = 0.01
 
 
@@ -50,7 +49,7 @@ class Freedom:
         The log cannot tell what any other would do in place of the rest, since it never met their cases.
         """
         free, forced = (graph.by_state(n * ~is_fixed)[graph.pair_state] for n in (self.count, self.forced))
-        return np.asarray((self.reach >= _LEAST_REACH * free) & (forced - self.forced <= _MOST_FORCED * free))
+        return np.asarray(np.maximum(free - self.reach, forced - self.forced) <= _MOST_FORCED * free)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +73,7 @@ class Propensities:
         def by_choice(values: Floats) -> Floats:
             return sum_by(choice_of_move, sum_by(steps, values, n_moves))
 
-        def by_pair(values: Floats) -> Floats:
+        def by_pair(values: Floats | Flags) -> Floats:
             return sum_by(pair_of_choice, values, graph.n_pairs)
 
         stretched = stands_for * inverse
@@ -85,17 +84,21 @@ class Propensities:
         if np.any(part[count > 0] < 1):
             chance = np.minimum(share(chance, part[choice_of_move][steps]), 1)
             stretched = share(stands_for, chance)
-        # The inverse probabilities of an action that was always possible add up to its state's decisions.
-        own = by_pair(by_choice(stands_for**2))
-        variance = (
-            by_pair(by_choice((stretched - stands_for) ** 2)) - own + graph.by_state(own)[graph.pair_state]
-        )
-        freedom = Freedom(
-            by_pair(varies.astype(np.float64)) > 0,
-            by_pair(count),
-            by_pair(by_choice(stands_for * (corpus.propensity >= _CERTAIN))),
-            by_pair(part * mass) + _STANDARD_ERRORS * np.sqrt(np.maximum(variance, 0)),
-        )
+        count, informed, state = by_pair(count), by_pair(varies) > 0, graph.pair_state
+        decisions = reach = graph.by_state(count)[state]
+        # Steady propensities that add up to 1 leave no room for cases in which some action had no chance.
+        typical = by_pair(share(part * count[pair_of_choice], mass))
+        if (in_doubt := graph.by_state(typical + 2 * informed)[state] > 1 + _STEADY).any():
+            # The inverse propensities of an action that was always possible add up to its state's decisions.
+            # One with two decimals may have been rounded up.
+            rounded = np.abs(corpus.propensity - corpus.propensity.round(2)) < 1e-7
+            most = by_pair(by_choice(stretched / (1 - np.minimum(0.005 * rounded * inverse, 0.5))))
+            own = by_pair(by_choice(stands_for**2))
+            variance = by_pair(by_choice((stretched - stands_for) ** 2)) * share(decisions, most)
+            error = np.sqrt(np.maximum(variance + graph.by_state(own)[state] - own, 0))
+            reach = np.where(in_doubt, most + _STANDARD_ERRORS * error, decisions)
+        forced = by_pair(by_choice(stands_for * (corpus.propensity >= _CERTAIN)))
+        freedom = Freedom(informed, count, forced, reach)
         return cls(freedom, pair_of_move[steps], chance)
 
     def ratios(self) -> Floats:

@@ -106,7 +106,7 @@ class SafePolicy(Result):
         choice, merit = np.full(graph.n_states, -1, np.int64), np.full(graph.n_pairs, -np.inf)
         unit, spread = float(np.ptp(evidence.worth)), evidence.footprint.spread
         if unit <= 1e-9 * np.abs(evidence.worth).max():
-            candidate, unit = candidate & informed, spread
+            candidate, unit = candidate & informed, spread or 1.0
         if not candidate.any():
             return cls(evidence, choice, chain.logged, is_fixed, merit, randomised)
 
