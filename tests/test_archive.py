@@ -37,6 +37,20 @@ def test_a_version_1_additive_file_opens_whole():
     assert sum(row["turns"] for row in model.cost_table() if row["kind"] == "turn") == SIX.n_decisions
 
 
+@pytest.mark.parametrize(
+    ("method", "predicted"),
+    [
+        ("shaping", [5.0, 5.0, 2.672240803, 2.672240803, 1.0, 2.655518395]),
+        ("paradise", [4.99999724, 4.99999724, 2.555556683, 2.555556683, 1.333337336, 2.555554819]),
+    ],
+)
+def test_a_version_1_file_predicts_as_it_did_and_saves_as_the_latest(method, predicted, tmp_path):
+    tctl.load(VERSION_1.with_name(f"version-1-{method}.tctl")).save(tmp_path / "again")
+    model = tctl.load(tmp_path / "again")
+    assert model.predict(SIX) == pytest.approx(predicted, abs=1e-9)
+    assert not len(model.safe_policy(min_count=0).table())
+
+
 @pytest.mark.parametrize("method", tctl.rewards.METHODS.values())
 def test_a_saved_model_is_the_same_model(method, tmp_path):
     table = tctl.log_table(tctl.simulate.restaurant(300)).to_arrow()

@@ -104,7 +104,12 @@ def test_pooled_final_states_and_fixed_bins():
 
 @pytest.mark.parametrize(
     "params",
-    [{"states": States(bins={"x": 4})}, {"states": States(min_count=2)}, {"learner": "lspi"}],
+    [
+        {"states": States(bins={"x": 4})},
+        {"states": States(min_count=2)},
+        {"learner": "lspi"},
+        {"clip_outliers": True},
+    ],
     ids=str,
 )
 def test_rules_are_learnt_within_each_split(params):

@@ -24,7 +24,7 @@ def add_choices(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--randomised",
         choices=["yes", "no"],
-        help="whether the log chose its actions at random; default: judged from the log",
+        help="whether the log chose its actions at random; default: yes if it has propensities",
     )
     options.add_study(parser)
     reporting.add_option(parser)

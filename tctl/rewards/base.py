@@ -65,7 +65,7 @@ class RewardModel(ABC):
         fixed_actions: those that the system is forced to take. They keep their logged probability.
         min_count: so does any action that was logged at most this often in a state.
         randomised: whether the log chose its actions at random given the state. Only then may the policy
-            favour a rare action or end sooner. The default is yes if it had propensities or explored evenly.
+            favour a rare action or end sooner. The default is yes if it had propensities.
         """
         return SafePolicy.of(self._reward.evidence(), fixed_actions, min_count, randomised)
 
