@@ -21,8 +21,8 @@ from tctl.scores import checked_scores
 
 # "Almost never" is under each of these: a share, a share of the whole log's, and a number of ratings.
 _NEVER_SHARE, _NEVER_BESIDE_LOG, _NEVER_COUNT = 0.03, 0.1, 100
-# In ranges of the scores, below the lowest. Level with it, an unrated ending would tie with the worst.
-_STAND_IN_BELOW = 0.05
+# In ranges of the real scores, below the lowest: those who would have scored worst are the ones missing.
+_STAND_IN_BELOW, _AT_WORST_BELOW = 0.25, 1.0
 _BEYOND_HELP, _FEWEST_BEYOND_HELP = 0.99, 20
 _SURVEY_SAMPLE = 1 / 3
 _KINDS_NAMED = 3
@@ -72,7 +72,7 @@ class Ratings:
             extent = survey.scores(score)
             notes.append(
                 f"Dialogues in which {endings} are almost never rated. A reward takes them to score "
-                f"{lowest:.3g}, just below the lowest score, and advice and verdicts must hold whatever they "
+                f"{lowest:.3g}, which is below the lowest score, and advice and verdicts must hold whatever they "
                 "are worth. If you know what that is, give them that score in the log."
             )
         weight *= extent["n_scored"] / weight.sum()
@@ -104,7 +104,8 @@ class Ratings:
         An ending that nobody rates may be as good as the best, or much worse than the worst that was rated.
         """
         span = self.extent["highest"] - self.extent["lowest"]
-        return (0.0,) if self.stand_in is None else (-span, span)
+        lowered = span * (_STAND_IN_BELOW - _AT_WORST_BELOW) / (1 + _STAND_IN_BELOW)
+        return (0.0,) if self.stand_in is None else (lowered, span)
 
     def scenarios(self) -> list[Floats]:
         """The scores at each of `shifts`. A comparison holds only if it holds in all."""

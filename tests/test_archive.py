@@ -48,7 +48,7 @@ def test_a_version_1_file_predicts_as_it_did_and_saves_as_the_latest(method, pre
     tctl.load(VERSION_1.with_name(f"version-1-{method}.tctl")).save(tmp_path / "again")
     model = tctl.load(tmp_path / "again")
     assert model.predict(SIX) == pytest.approx(predicted, abs=1e-9)
-    assert not len(model.safe_policy(min_count=0).table())
+    assert model.policy.probabilities({"slot": "empty"}) == pytest.approx({"ask": 6 / 7, "close": 1 / 7})
 
 
 @pytest.mark.parametrize("method", tctl.rewards.METHODS.values())
