@@ -25,7 +25,7 @@ _NEVER_SHARE, _NEVER_BESIDE_LOG, _NEVER_COUNT = 0.03, 0.1, 100
 _STAND_IN_BELOW, _AT_WORST_BELOW = 0.25, 1.0
 _BEYOND_HELP, _FEWEST_BEYOND_HELP = 0.99, 20
 _SURVEY_SAMPLE = 1 / 3
-_KINDS_NAMED = 3
+_KINDS_NAMED, _NEARLY = 3, 1.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class Ratings:
         weight = rated.astype(np.float64)
         for kind in usual:
             weight[kind.dialogues] *= len(kind.dialogues) / kind.n_rated
-        notes = [*self.notes, *_weighting_notes(usual)]
+        notes = [*self.notes, *_weighting_notes(usual, rated)]
 
         stand_in, endings = _unrated_endings(corpus, never, rated, notes)
         score, extent = self.score, self.extent
@@ -72,7 +72,7 @@ class Ratings:
             extent = survey.scores(score)
             notes.append(
                 f"Dialogues in which {endings} are almost never rated. A reward takes them to score "
-                f"{lowest:.3g}, which is below the lowest score, and advice and verdicts must hold whatever they "
+                f"{lowest:.3g}, below the lowest score, and advice and verdicts must hold whatever they "
                 "are worth. If you know what that is, give them that score in the log."
             )
         weight *= extent["n_scored"] / weight.sum()
@@ -144,11 +144,11 @@ def _unrated_endings(corpus: Corpus, never: list[Kind], rated: Flags, notes: lis
 
 
 def _described(kind: Kind) -> str:
-    """Without the conditions that the others imply."""
+    """Without the conditions that hardly narrow it."""
     kept = list(kind.conditions)
     for condition in kind.conditions[:-1]:
         others = [other for other in kept if other is not condition]
-        if np.all([other.of(slice(None)) for other in others], axis=0).sum() == len(kind.dialogues):
+        if np.all([other.of(slice(None)) for other in others], axis=0).sum() <= _NEARLY * len(kind.dialogues):
             kept = others
     return f"{' and '.join(map(str, kept))} ({kind.n_rated:,} of {len(kind.dialogues):,} rated)"
 
@@ -158,12 +158,11 @@ def _either(names: list[str]) -> str:
     return ", or ".join(names[:_KINDS_NAMED]) + f", or which are of {more:,} other kinds," * (more > 0)
 
 
-def _weighting_notes(kinds: list[Kind]) -> list[str]:
+def _weighting_notes(kinds: list[Kind], rated: Flags) -> list[str]:
     if len(kinds) < 2 or not any(kind.certain for kind in kinds):
         return []
-    by_share = sorted(kinds, key=lambda kind: kind.n_rated / len(kind.dialogues))
+    least = min(kinds, key=lambda kind: kind.n_rated / len(kind.dialogues))
     return [
-        "Some dialogues are rated more often than others, so the scores are weighted to stand for all. The "
-        f"least rated are those in which {_described(by_share[0])}, and the most those in which "
-        f"{_described(by_share[-1])}."
+        f"{rated.mean():.0%} of the dialogues are rated, but not evenly, so their scores are weighted to "
+        f"stand for all. The least rated are those in which {_described(least)}."
     ]

@@ -315,5 +315,49 @@ class Maze(World):
         return {"room": room}
 
 
+class ImpatientMaze(Maze):
+    """Each action drives some callers away unrated, and losers rate less often than winners."""
+
+    def draw(self, rng):
+        super().draw(rng)
+        self.leaving, self.lost = rng.uniform(0, 0.15, len(self.actions)), rng.uniform(-2, 0)
+        self.rates = {"won": rng.uniform(0.5, 1), "lost": rng.uniform(0.15, 0.5), "left": 0}
+
+    def step(self, room, action):
+        leaving = self.leaving[self.actions.index(action)]
+        staying = [(chance * (1 - leaving), *rest) for chance, *rest in super().step(room, action)]
+        return [*staying, (leaving, "left", self.lost, True)]
+
+    def rated(self, final, last_action):
+        return self.rates.get(final, 0)
+
+
+class KnowingMaze(World):
+    """Two mazes that look alike. The bot knows which it is in, and has other habits in each."""
+
+    def draw(self, rng):
+        first, self.penalty = Maze(rng.integers(10**9)), rng.uniform(0, 2)
+        usual = rng.integers(len(first.actions), size=first.size)
+        success = (first.success + rng.normal(0, 0.3, first.success.shape)).clip(0, 1)
+        shared = {name: getattr(first, name) for name in ("size", "actions", "onward", "costs", "epsilon")}
+        self.mazes, self.actions = [first, Maze(**shared, usual=usual, success=success)], first.actions
+
+    def starts(self):
+        return [(0.5, (0, 0)), (0.5, (1, 0))]
+
+    def logger(self, situation):
+        return self.mazes[situation[0]].logger(situation[1])
+
+    def step(self, situation, action):
+        which, room = situation
+        outcomes = self.mazes[which].step(room, action)
+        return [
+            (p, (which, to), points - self.penalty * which * done, done) for p, to, points, done in outcomes
+        ]
+
+    def show(self, situation):
+        return {"room": situation[1]}
+
+
 KINDS = [RareLoss, RareSale, LateBill, KnowingLogger, NeverTried, UnevenSurvey, HangUps, QuietSuccess]
-KINDS += [StepLimit, Mood, Lesson, Voucher, Maze]
+KINDS += [StepLimit, Mood, Lesson, Voucher, Maze, ImpatientMaze, KnowingMaze]
