@@ -1,4 +1,4 @@
-"""How often `rank_features` finds a real feature, and how often it says that noise helps.
+"""How often `rank_features` finds a real feature, and how often it says that a useless one helps.
 
 python -m benchmarks.feature_errors [--runs 200] [--dstc2 dstc2-train.csv] [--only WORD]
 """
@@ -9,10 +9,12 @@ from functools import partial
 import numpy as np
 
 import tctl
+from tests import feature_worlds
 
 SIZES = [2, 3, 4, 6, 8]
 NOISE = [f"noise_{i}" for i in range(1, 6)]
 DSTC2 = ["food", "area", "pricerange", "offered", "confidence"]
+EFFECT = 0.5
 # The Dirichlet draws have no bearing on `helps`.
 rank = partial(tctl.rank_features, n_draws=2, warn=False, n_threads=1)
 
@@ -38,6 +40,10 @@ def fooled_by_shuffling(run, corpus, shift):
     return any(result.helps for result in ranking)
 
 
+def helps_in_world(run, name, effect):
+    return feature_worlds.ranked(name, run, effect).helps
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
@@ -54,6 +60,9 @@ def main():
     checks["the real feature is first and helps, 1000 students, median_split"] = partial(
         found, students=1000, outcome="median_split"
     )
+    for name in feature_worlds.WORLDS:
+        for claim, effect in (("a useless feature helps", 0), ("a real feature helps", EFFECT)):
+            checks[f"{claim}, world {name}"] = partial(helps_in_world, name=name, effect=effect)
     if args.dstc2:
         corpus = tctl.read(args.dstc2, state=["last_user_act", *DSTC2])
         for shift in (0, -3, 100, -1_000_000):

@@ -53,12 +53,10 @@ def policy_iteration(counts, rewards, gamma):
     return np.array(solver.V[:-1]), np.array(solver.policy[:-1])
 
 
-def fit(dialogues, gamma, min_count, thin=0):
+def fit(dialogues, gamma, min_count):
     """Two functions of a state: its value and its action. They give NaN and None for an unknown state."""
     name = pooling(dialogues, min_count)
     states, actions, counts, rewards = count(dialogues, name, gamma)
-    enough = counts.sum(axis=2, keepdims=True) > thin
-    counts = counts * (enough | ~enough.any(axis=0))
     values, policy = policy_iteration(counts, rewards, gamma)
     value, action = dict(zip(states, values, strict=True)), dict(zip(states, policy, strict=True))
     return (
@@ -88,32 +86,20 @@ def policy_ecr(dialogues, name, act, gamma, parent=lambda state: state, thin=0):
     return np.mean([values[states.index(name(path[0]))] for path, _, _ in dialogues])
 
 
-def gain(dialogues, block, n_folds, gamma, min_count):
-    """The gain of each state's last feature, and its standard error."""
-    centre = np.mean([score for _, _, score in dialogues])
-    dialogues = [(path, taken, score - centre) for path, taken, score in dialogues]
-    total = variance = 0
-    for fold in range(n_folds):
-        inside = block % n_folds == fold
-        lead = _lead([d for d, held in zip(dialogues, inside, strict=True) if not held], gamma, min_count)
-        whole, *others = (
-            lead([dialogues[i] for i in np.flatnonzero(inside & (block != left_out))])
-            for left_out in [-1, *np.unique(block[inside])]
-        )
-        total += inside.mean() * whole
-        variance += inside.mean() ** 2 * (len(others) - 1) * np.var(others)
-    return total, np.sqrt(2 * variance)
+def held_out_ecr(dialogues, fold, gamma, min_count):
+    """That of the policy which sees each state's last feature too."""
+    total = 0
+    for held_out in np.unique(fold):
+        train, test = ([dialogues[i] for i in np.flatnonzero((fold == held_out) == side)] for side in (0, 1))
+        total += len(test) * _valued(train, test, gamma, min_count)
+    return total / len(dialogues)
 
 
-def _lead(train, gamma, min_count):
+def _valued(train, test, gamma, min_count):
     plain = [([state[:-1] for state in path], taken, score) for path, taken, score in train]
-    coarse, fine = fit(plain, gamma, min_count, thin=5)[1], fit(train, gamma, min_count, thin=5)[1]
-    coarse_name, fine_name = pooling(plain, min_count), pooling(train, min_count)
+    coarse, fine, act = pooling(plain, min_count), pooling(train, min_count), fit(train, gamma, min_count)[1]
 
     def name(state):
-        return coarse_name(state[:-1]), fine_name(state), coarse(state[:-1]), fine(state)
+        return coarse(state[:-1]), fine(state), act(state)
 
-    def value(test, place):
-        return policy_ecr(test, name, itemgetter(place), gamma, parent=itemgetter(0))
-
-    return lambda test: value(test, 3) - value(test, 2)
+    return policy_ecr(test, name, itemgetter(2), gamma, parent=itemgetter(0), thin=5)

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from hypothesis import given
-from scipy.stats import t as student
 
 import tctl
 from tctl._labels import Labels
@@ -54,17 +53,39 @@ def test_the_papers_diffs_and_policy_change(feature):
     assert policy_change is None or round(result.policy_change, 4) == policy_change
 
 
+def test_the_gain_of_single_decisions_equals_a_naive_cross_fit():
+    rng = np.random.default_rng(0)
+    f, action = rng.integers(4, size=(2, 2000))
+    score = rng.normal(f + 0.3 * (action == f))
+    corpus = tctl.read({"dialogue": np.arange(2000), "f": f, "action": action, "score": score}, state=["f"])
+    fold, gain = Blocks.of(corpus, 0).fold, 0
+
+    def means(rows):
+        return np.array([[score[rows & (f == i) & (action == a)].mean() for a in range(4)] for i in range(4)])
+
+    for inside in (fold == i for i in range(5)):
+        learnt, valued = means(~inside), means(inside)
+        baseline = (np.bincount(f[~inside]) @ learnt).argmax()
+        gain += (
+            np.bincount(f[inside]) @ (valued[range(4), learnt.argmax(axis=1)] - valued[:, baseline]) / 2000
+        )
+    assert rank(corpus, ["f"], [])[0].gain == pytest.approx(gain)
+
+
+def test_the_jackknife_does_not_depend_on_its_batches(monkeypatch):
+    corpus = tutor(40)
+    (whole,) = rank(corpus, ["certainty"])
+    monkeypatch.setattr("tctl.studies.crossfit._CELLS_AT_ONCE", 1)
+    (batched,) = rank(corpus, ["certainty"])
+    assert batched.gain_interval == pytest.approx(whole.gain_interval)
+
+
 @pytest.mark.parametrize(("seed", "min_count"), [(0, 1), (1, 50), (2, 120)])
-def test_gain_equals_a_naive_cross_fit(seed, min_count, monkeypatch):
-    if seed == 1:
-        monkeypatch.setattr("tctl.studies.crossfit._CELLS_AT_ONCE", 1)
+def test_the_held_out_ecr_equals_a_naive_cross_fit(seed, min_count):
     corpus, state = tutor(17, 3, seed=seed, noise_features=[4]), ["correctness", "frustration"]
     (result,) = rank(corpus, ["noise_1"], state, min_count=min_count, seed=seed)
-    dialogues = naive_mdp.episodes(corpus, [*state, "noise_1"])
-    gain, error = naive_mdp.gain(dialogues, Blocks.of(corpus, seed).of_dialogue, 5, 0.9, min_count)
-    assert result.gain == pytest.approx(gain)
-    assert result.gain_interval == pytest.approx(student.interval(0.95, 12, gain, error))
-    assert result.p_value == pytest.approx(min(1, 2 * student.sf(gain / error, 12)))
+    dialogues, fold = naive_mdp.episodes(corpus, [*state, "noise_1"]), Blocks.of(corpus, seed).fold
+    assert result.held_out_ecr == pytest.approx(naive_mdp.held_out_ecr(dialogues, fold, 0.9, min_count))
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -147,8 +168,8 @@ def test_bins_are_learnt_within_each_training_fold(monkeypatch):
     monkeypatch.setattr(Space, "learn", spy)
     (result,) = rank(corpus, ["level"], ["s"], states=tctl.States(bins={"level": 2}))
     assert result.helps
-    assert result.gain == pytest.approx(0.9 * 0.5, abs=0.08)
-    level, fold = np.array(numeric_log()["level"]), Blocks.of(corpus, 0).of_dialogue % 5
+    assert result.gain == pytest.approx(0.5, abs=0.1)
+    level, fold = np.array(numeric_log()["level"]), Blocks.of(corpus, 0).fold
     parts = [level, *(level[fold != held_out] for held_out in range(5))]
     assert set(edges) == {np.sort(part)[len(part) // 2] for part in parts}
 
@@ -162,7 +183,7 @@ def test_a_numeric_column_is_pointed_to_bins(run):
         assert caught[0].filename == __file__
     tctl.log_table(corpus).to_pandas().to_csv("log.csv", index=False)
     assert "--bins level=3" in run("features log.csv --state s --candidates level").err
-    printed = run("features log.csv --state s --candidates level --bins level=2")
+    printed = run("features log.csv --state s --candidates level --bins level=2 --randomised yes")
     assert (printed.err, printed.out.splitlines()[-2]) == ("", "Helps on held-out dialogues: level.")
 
 

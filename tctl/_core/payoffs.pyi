@@ -6,6 +6,7 @@ def tally(
     offsets: Offsets,
     at_end: Floats,
     per_turn: Floats | None,
+    weight: Floats | None,
     part: Codes,
     target: Codes,
     out: Floats,

@@ -143,24 +143,43 @@ cdef int require_solved(Status status) except -1:
     return 0
 
 
+cdef inline void add_weighted(
+    const step_t* steps, const Payoffs* payoffs, const double* weight, i64 dialogue, const i32* target,
+    Sums* sums,
+) noexcept nogil:
+    cdef i64 i, end = payoffs.offsets[dialogue + 1]
+    for i in range(payoffs.offsets[dialogue], end):
+        sums[target[steps[i]]].count += weight[i]
+        if payoffs.per_turn != NULL:
+            sums[target[steps[i]]].total += weight[i] * payoffs.per_turn[i]
+    sums[target[steps[end - 1]]].total += weight[end - 1] * payoffs.at_end[dialogue]
+
+
 def tally(
     const step_t[::1] steps,
     const i64[::1] offsets,
     const double[::1] at_end,
     const double[::1] per_turn,
+    const double[::1] weight,
     const i32[::1] part,
     const i32[::1] target,
     double[:, :, ::1] out,
 ):
-    """Add each dialogue to out[its part], unless that is negative."""
+    """Add each dialogue to out[its part], unless that is negative. `weight` is per decision, or None."""
     cdef Payoffs payoffs = Payoffs(&offsets[0], &at_end[0], NULL)
     cdef i64 dialogue
+    cdef Sums* sums
     if per_turn is not None:
         payoffs.per_turn = &per_turn[0]
     with nogil:
         for dialogue in range(part.shape[0]):
-            if part[dialogue] >= 0:
-                add_dialogue(&steps[0], &payoffs, dialogue, &target[0], <Sums*>&out[part[dialogue], 0, 0])
+            if part[dialogue] < 0:
+                continue
+            sums = <Sums*>&out[part[dialogue], 0, 0]
+            if weight is None:
+                add_dialogue(&steps[0], &payoffs, dialogue, &target[0], sums)
+            else:
+                add_weighted(&steps[0], &payoffs, &weight[0], dialogue, &target[0], sums)
 
 
 def plan(Layout layout, const double[:, ::1] sums, double gamma):

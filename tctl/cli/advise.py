@@ -12,7 +12,7 @@ _CHANGES_SHOWN = 10
 
 
 def add_choices(parser: ArgumentParser) -> None:
-    """The options that `evaluate` shares."""
+    """The options that `evaluate` and `features` share."""
     parser.add_argument(
         "--fixed",
         type=options.names,

@@ -7,7 +7,7 @@ from typing import Any
 from tctl._labels import action_text
 from tctl._progress import progress
 from tctl._table import Table, cell_text, digits_for, plural
-from tctl.cli import options, output, reporting
+from tctl.cli import advise, options, output, reporting
 from tctl.io.columns import MissingColumnError
 from tctl.report import feature_words
 from tctl.report.cells import shortened
@@ -54,11 +54,12 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--outcome", choices=OUTCOMES, default="score", help="what to maximise; default: score"
     )
-    parser.add_argument("--gamma", type=float, default=0.9, help="the discount; default: 0.9")
+    parser.add_argument(
+        "--gamma", type=float, default=0.9, help="the discount of ECR and diffs; default: 0.9"
+    )
     parser.add_argument("--select", action="store_true", help="add features one at a time, while one helps")
     parser.add_argument("--convergence", action="store_true", help="refit as groups are added, in 20 orders")
-    options.add_study(parser)
-    reporting.add_option(parser)
+    advise.add_choices(parser)
     options.add_states(parser, final=False)
     options.add_log(parser)
     parser.set_defaults(min_count=MIN_COUNT)
@@ -101,11 +102,13 @@ def study(args: Namespace) -> Findings:
             raise error.with_remedy("Name the right one with --candidates.") from None
         raise
     selection = None
+    asked = {"state": args.state, "candidates": args.candidates, "fixed_actions": args.fixed}
+    asked["randomised"] = advise.randomised(args)
     if args.select:
-        selection = select_features(corpus, state=args.state, candidates=args.candidates, **shared)
+        selection = select_features(corpus, **asked, **shared)
         ranking, state = selection.rounds[0], selection.state
     else:
-        ranking = rank_features(corpus, state=args.state, candidates=args.candidates, **shared)
+        ranking = rank_features(corpus, **asked, **shared)
         state = ranking.state
     return Findings(
         ranking, selection, convergence(corpus, state=state, **shared) if args.convergence else None
@@ -115,8 +118,8 @@ def study(args: Namespace) -> Findings:
 def show(findings: Findings) -> None:
     ranking, baseline = findings.ranking, findings.ranking.baseline
     output.say(
-        f"{ranking.n_dialogues:,} dialogues in {ranking.n_groups:,} groups. Outcome: {ranking.outcome}, with "
-        f"gamma {ranking.gamma:g}."
+        f"{ranking.n_dialogues:,} dialogues in {ranking.n_groups:,} groups. Outcome: {ranking.outcome}, "
+        f"undiscounted for the gain and with gamma {ranking.gamma:g} for the rest."
     )
     digits = max(3, digits_for([baseline.held_out_ecr, baseline.ecr]))
     output.say(

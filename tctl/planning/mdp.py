@@ -38,18 +38,20 @@ def tally(
     part: Codes | None = None,
     target: Codes | None = None,
     n_targets: int = 0,
-    out: Floats | None = None,
+    weight: Floats | None = None,
 ) -> Floats:
     """Visits and summed rewards, by part of the dialogues and by `target` of the transitions.
 
-    The default is one part, and each transition for itself. A negative part is left out.
+    The default is one part, and each transition for itself. A negative part is left out. `weight` is per
+    decision.
     """
     if target is None:
         n_targets = len(corpus.transitions)
         target = np.arange(n_targets, dtype=np.int32)
     part = np.zeros(len(corpus), np.int32) if part is None else part
-    out = np.zeros((part.max() + 1, n_targets, 2)) if out is None else out
-    payoffs.tally(corpus.steps, corpus.offsets, gamma * corpus.score, corpus.reward, part, target, out)
+    out = np.zeros((part.max() + 1, n_targets, 2))
+    at_end = corpus.score if gamma == 1 else gamma * corpus.score
+    payoffs.tally(corpus.steps, corpus.offsets, at_end, corpus.reward, weight, part, target, out)
     return out
 
 

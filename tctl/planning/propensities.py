@@ -18,7 +18,8 @@ from tctl.planning.graph import Graph
 
 # A relative spread below this is rounding.
 _STEADY = 0.02
-_CERTAIN = 1 - 1e-9
+#: A propensity from here up is 1.
+NO_CHOICE = 1 - 1e-9
 _STANDARD_ERRORS = 2.5
 _MOST_FORCED = 0.01
 
@@ -28,7 +29,7 @@ def has_propensities(corpus: Corpus) -> bool:
     if corpus.propensity is None:
         return False
     # Nearly every such log shows it at once, and a fit has no time to read the whole column.
-    return bool((corpus.propensity[:1000] < _CERTAIN).any() or (corpus.propensity < _CERTAIN).any())
+    return bool((corpus.propensity[:1000] < NO_CHOICE).any() or (corpus.propensity < NO_CHOICE).any())
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +98,7 @@ class Propensities:
             variance = by_pair(by_choice((stretched - stands_for) ** 2)) * share(decisions, most)
             error = np.sqrt(np.maximum(variance + graph.by_state(own)[state] - own, 0))
             reach = np.where(in_doubt, most + _STANDARD_ERRORS * error, decisions)
-        forced = by_pair(by_choice(stands_for * (corpus.propensity >= _CERTAIN)))
+        forced = by_pair(by_choice(stands_for * (corpus.propensity >= NO_CHOICE)))
         freedom = Freedom(informed, count, forced, reach)
         return cls(freedom, pair_of_move[steps], chance)
 

@@ -18,16 +18,9 @@ _SETTLED = 0.05
 def verdict(ranking: FeatureRanking, selection: FeatureSelection | None) -> list[str]:
     if selection is not None and selection.selected:
         added = selection.steps[: len(selection.selected)]
-        return [*map(_gain, added), f"Selected: --state {','.join(selection.state)}"]
-    if helping := [result for result in ranking if result.helps]:
-        names = ", ".join(result.feature for result in helping)
-        return [f"Helps on held-out dialogues: {names}.", *map(_gain, helping[:_GAINS_NAMED])]
-    if not ranking.tested:
-        return ["There are too few groups to tell whether any candidate helps."]
-    return [
-        "No candidate is shown to help, though a gain within its interval could be real.",
-        _gain(ranking[0]),
-    ]
+        return [*map(_gain, added), *ranking.caveats, f"Selected: --state {','.join(selection.state)}"]
+    named = [result for result in ranking if result.helps][:_GAINS_NAMED] or ranking[: int(ranking.tested)]
+    return [ranking.headline, *map(_gain, named), *ranking.caveats]
 
 
 def _gain(result: FeatureResult) -> str:

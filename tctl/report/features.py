@@ -29,7 +29,9 @@ def features_report(
     n_helping = sum(result.helps for result in ranking) if selection is None else len(selection.selected)
     if n_helping:
         subject = "1 candidate improves" if n_helping == 1 else f"{n_helping} candidates improve"
-        headline = f"{subject} the policy, of {len(ranking)} tried"
+        if not ranking.randomised:
+            subject = f"{plural(n_helping, 'candidate')} {'is' if n_helping == 1 else 'are'} associated with"
+        headline = f"{subject} {'the' if ranking.randomised else 'a better'} policy, of {len(ranking)} tried"
     else:
         headline = (
             "This log gives no reason to change the state"
@@ -51,7 +53,8 @@ def features_report(
             "Dialogues": ranking.n_dialogues,
             "Groups": ranking.n_groups,
             "Outcome": ranking.outcome,
-            "Discount": f"{ranking.gamma:g}",
+            "Randomised": "yes" if ranking.randomised else "not known",
+            "Discount of ECR": f"{ranking.gamma:g}",
             "Baseline state": Phrase.listing(ranking.state),
         },
         notes=notes,
@@ -74,7 +77,7 @@ def _gain_table(results: Sequence[FeatureResult], random: FeatureResult | None =
 
 def _gains(ranking: FeatureRanking) -> Section:
     introduction = (
-        "The gain is how much better the policy does with the feature added to the baseline state, on "
+        "The gain is what the feature, added to the baseline state, adds to the undiscounted outcome, on "
         f"{ranking.n_folds} held-out folds, with its 95% interval. A feature helps if its gain is clearly "
         "above 0, allowing for the number of candidates. The last row is a feature drawn at random."
     ) + f" The best {MOST_ROWS - 1} candidates are shown." * (len(ranking) >= MOST_ROWS)

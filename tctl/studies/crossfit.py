@@ -1,24 +1,25 @@
-"""What a finer state is worth on dialogues that chose neither its rules nor its policy.
+"""Folds in which to value policies on dialogues that chose neither their states nor their actions.
 
-Each fold learns the states and both policies from the other folds. Its own dialogues then give one model,
-whose states refine those of both policies, and both are valued in it.
+Each fold learns the coarse and the fine states from the other folds. Its own dialogues then give one model,
+whose states refine both, so that a policy of either kind can be valued in it.
 
 Where a fold never took a policy's action in a state, the model borrows that action's row from the coarser
 state. Otherwise splitting the fold's data would hide the baseline's rarer actions, and noise would gain.
 """
 
-import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from tctl._codes import rank_rows
+from tctl._cached import cached_property
+from tctl._codes import rank_rows, sum_by
 from tctl._core import counted, payoffs
-from tctl._types import Codes, Floats, Integers, Offsets
+from tctl._types import Codes, Floats, Offsets
 from tctl.corpus import Corpus
-from tctl.planning.graph import Graph
-from tctl.planning.mdp import Counts, first_steps, tally
+from tctl.planning.graph import Graph, sum_rows
+from tctl.planning.mdp import Counts, tally
 from tctl.states.space import Moves
 from tctl.states.spec import States
 from tctl.studies.folds import count_groups, group_folds, groups_by_name
@@ -28,7 +29,8 @@ _FOLDS = 5
 # Each block costs an evaluation of both policies, so a large log gets fewer.
 _MOST_BLOCKS, _BLOCKS_IF_LARGE, _LARGE_LOG = 100, 40, 500_000
 _CELLS_AT_ONCE = 1 << 17
-_THIN = 5
+# What is left of a weighted count when all of it is taken away again.
+_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,129 +61,105 @@ class Blocks:
     def degrees_of_freedom(self) -> int:
         return self.n_blocks - self.n_folds
 
-
-@dataclass(frozen=True)
-class HeldOut:
-    #: The finer policy's value, on the outcome as it is.
-    ecr: float
-    #: Its lead over the baseline's policy, on centred scores.
-    gain: float
-    #: NaN with too few groups.
-    standard_error: float
+    @cached_property
+    def fold(self) -> Codes:
+        """Each dialogue's."""
+        return self.of_dialogue % np.int32(self.n_folds)
 
 
-def cross_fit(corpus: Corpus, baseline: States, finer: States, gamma: float, blocks: Blocks) -> HeldOut:
-    # With scores that are all high, the policy that ends soonest would win, whatever it did.
-    centre = float(corpus.score.mean())
-    corpus = replace(corpus, score=corpus.score - centre)
-    place, fold = np.divmod(blocks.of_dialogue, np.int32(blocks.n_folds))
-    by_fold, first = tally(corpus, gamma, fold), first_steps(corpus)
-    ecr = gain = variance = 0.0
-    for held_out in range(blocks.n_folds):
-        training = sum(sums for i, sums in enumerate(by_fold) if i != held_out)
-        coarse, fine = (Counts.learn(rules, corpus, np.asarray(training)) for rules in (baseline, finer))
-        inside = fold == held_out
-        model = _Model(
-            corpus, gamma, coarse, fine, by_fold[held_out, :, 0], np.where(inside, place, -1), first
-        )
-        policies = [model.policy(which, _well_logged(counts)) for which, counts in enumerate((coarse, fine))]
-        before, after = (model.ecr(policy) for policy in policies)
-        without_block = model.leads_without_each_block(*policies)
-        share = np.count_nonzero(inside) / len(corpus)
-        gain += share * (after - before)
-        variance += share**2 * (len(without_block) - 1) * without_block.var()
-        uncentred = model.policy(1, _raised(fine.graph, fine.sums, gamma * centre))
-        ecr += share * model.ecr(uncentred, bonus=gamma * centre, temper=True)
-    # The policies stay fixed in the jackknife, yet each group also helped to choose the other folds'. When
-    # a feature is noise, that doubles the variance.
-    return HeldOut(float(ecr), float(gain), math.sqrt(2 * variance) if blocks.can_test else math.nan)
+class Fold:
+    """The states that the other folds learnt, and the graph of this fold's own dialogues."""
 
-
-class _Model:
-    """The MDP of one held-out fold, and of that fold without each of its blocks."""
-
-    def __init__(
-        self,
-        corpus: Corpus,
-        gamma: float,
-        coarse: Counts,
-        fine: Counts,
-        visits: Floats,
-        block: Codes,
-        first: Integers,
-    ) -> None:
-        self._corpus, self._gamma, self._learnt, self._block = corpus, gamma, (coarse, fine), block
-        moves = [counts.space.find_moves(corpus) for counts in self._learnt]
-        n_moves, n_inner = len(visits), corpus.transitions.n_inner
+    def __init__(self, corpus: Corpus, learnt: tuple[Counts, Counts], own: Floats, block: Codes) -> None:
+        """`own` is the fold's tally by transition, and `block` is negative for the other folds' dialogues."""
+        #: The coarse and the fine counts of the other folds, with the paper's discounted rewards.
+        self.learnt = learnt
+        self._corpus, self._own, self._block, self.inside = corpus, own, block, block >= 0
+        moves = [counts.space.find_moves(corpus) for counts in learnt]
+        n_moves, n_inner = len(own), corpus.transitions.n_inner
         # Codes go up by one, because -1 stands for a state or action that the training folds never saw.
         codes = [np.concatenate([found.state, found.after[:n_inner]]) + 1 for found in moves]
-        state, examples = rank_rows(codes, [c.graph.n_states + 1 for c in self._learnt], n_moves + n_inner)
-        self._own_state = [column[examples] - 1 for column in codes]
+        state, examples = rank_rows(codes, [c.graph.n_states + 1 for c in learnt], n_moves + n_inner)
+        self.n_states, self.n_actions = len(examples), learnt[0].graph.n_actions + 1
+        #: Per transition of the log: its joint state, and its action.
+        self.state, self.action = state[:n_moves], moves[0].action + 1
+        #: Per joint state: its coarse state and its fine one, or -1.
+        self.own_state = [column[examples] - 1 for column in codes]
         after = np.concatenate([state[n_moves:], np.zeros(n_moves - n_inner, np.int32)])
         # Every move is counted twice: from its joint state, and from its coarse one, numbered after those.
-        self._coarse_state = codes[0][examples] + len(examples)
-        action, source = moves[0].action + 1, state[:n_moves]
+        self._coarse_state = codes[0][examples] + self.n_states
         twice = Moves(
-            np.stack([source, self._coarse_state[source]], axis=1).ravel(),
-            action.repeat(2),
+            np.stack([self.state, self._coarse_state[self.state]], axis=1).ravel(),
+            self.action.repeat(2),
             after.repeat(2),
             2 * n_inner,
         )
-        sizes = len(examples) + coarse.graph.n_states + 1, coarse.graph.n_actions + 1, 1
-        self._graph, edges = Graph.sized(*sizes, twice, visits.repeat(2))
-        self._layout, self._edges = counted.Layout(self._graph), (edges[::2].copy(), edges[1::2].copy())
+        sizes = self.n_states + learnt[0].graph.n_states + 1, self.n_actions, 1
+        self.graph, edges = Graph.sized(*sizes, twice, own[:, 0].repeat(2))
+        self._edge_of_move, used = edges[::2].copy(), edges[::2] >= 0
+        self._coarse_edge = np.full(self.graph.n_edges, -1, np.int32)
+        self._coarse_edge[self._edge_of_move[used]] = edges[1::2][used]
+        self._start = self.state[corpus.steps[corpus.offsets[:-1][self.inside]]]
 
-        inside, n_blocks = block >= 0, int(block.max()) + 1
-        self._sums = self._tally(np.minimum(block, 0))
-        cells = block[inside].astype(np.int64) * len(examples) + state[first[inside]]
-        self._starts = np.bincount(cells, minlength=n_blocks * len(examples)).reshape(n_blocks, -1)
+    @classmethod
+    def each(
+        cls, corpus: Corpus, rules: tuple[States, States], gamma: float, blocks: Blocks
+    ) -> Iterator[Self]:
+        """`rules` are those of the coarse states and of the fine ones."""
+        place, fold = np.divmod(blocks.of_dialogue, np.int32(blocks.n_folds))
+        by_fold = tally(corpus, gamma, fold)
+        for held_out in range(blocks.n_folds):
+            coarse, fine = (Counts.learn(each, corpus, others(by_fold, held_out)) for each in rules)
+            yield cls(corpus, (coarse, fine), by_fold[held_out], np.where(fold == held_out, place, -1))
 
-    def policy(self, which: int, training: Floats) -> Offsets:
-        """The best coarse (0) or fine (1) policy by `training`: each state's pair, and its stand-in."""
-        learnt = self._learnt[which]
-        choice = learnt.plan(self._gamma, training)[0]
-        action = np.append(learnt.graph.pair_action[choice] + 1, np.int32(-1))[self._own_state[which]]
-        rows = np.arange(len(action)), self._coarse_state
-        return np.stack([self._graph.find_pairs(states, action) for states in rows], axis=1, dtype=np.int64)
+    def actions(self, which: int, choice: Offsets) -> Codes:
+        """Each joint state's action, or -1, under a choice of pairs by coarse (0) or fine (1) state."""
+        chosen = self.learnt[which].graph.pair_action[choice] + 1
+        return np.append(chosen, np.int32(-1)).take(self.own_state[which])
 
-    def ecr(self, policy: Offsets, *, bonus: float = 0.0, temper: bool = False) -> float:
-        """A policy's value in the whole fold, where every ending earns `bonus` more."""
-        sums = _raised(self._graph, self._sums, bonus)
-        return float(self._ecrs(policy, sums, self._starts.sum(axis=0, keepdims=True), temper)[0])
+    def policy(self, actions: Codes) -> Offsets:
+        """Each joint state's pair, and its stand-in."""
+        rows = np.arange(self.n_states), self._coarse_state
+        return np.stack([self.graph.find_pairs(states, actions) for states in rows], axis=1, dtype=np.int64)
 
-    def leads_without_each_block(self, behind: Offsets, ahead: Offsets) -> Floats:
-        at_once, leads = max(1, _CELLS_AT_ONCE // self._graph.n_edges), []
-        other_starts = self._starts.sum(axis=0) - self._starts
-        for done in range(0, len(other_starts), at_once):
-            sums = self._tally(np.where(self._block < done + at_once, self._block - done, -1))
-            np.subtract(self._sums, sums, out=sums)
-            starts = other_starts[done : done + at_once]
-            leads.append(self._ecrs(ahead, sums, starts) - self._ecrs(behind, sums, starts))
-        return np.concatenate(leads)
+    def ecr(self, gamma: float) -> float:
+        """This fold's part of the held-out ECR of the paper's policy for the fine states."""
+        policy = self.policy(self.actions(1, self.learnt[1].plan(gamma)[0]))
+        (values,) = payoffs.follow(counted.Layout(self.graph), self.model(self._own), gamma, policy, True)
+        return float(values[self._start].sum() / len(self._corpus))
 
-    def _tally(self, part: Codes) -> Floats:
-        sums = tally(self._corpus, self._gamma, part, self._edges[0], self._graph.n_edges)
-        return tally(self._corpus, self._gamma, part, self._edges[1], out=sums)
+    def model(self, by_move: Floats) -> Floats:
+        """From the fold's sums by transition to a batch of one model."""
+        return self._with_coarse_rows(sum_rows(by_move, self._edge_of_move, self.graph.n_edges)[None])
 
-    def _ecrs(self, policy: Offsets, sums: Floats, starts: Integers, temper: bool = False) -> Floats:
-        values = payoffs.follow(self._layout, sums, self._gamma, policy, temper)
-        return np.asarray((values * starts).sum(axis=1) / np.maximum(starts.sum(axis=1), 1))
+    def _with_coarse_rows(self, sums: Floats) -> Floats:
+        by_edge = np.ascontiguousarray(sums.swapaxes(0, 1))
+        sums += sum_rows(by_edge, self._coarse_edge, self.graph.n_edges).swapaxes(0, 1)
+        return sums
+
+    def starts(self, stands_for: Floats) -> Floats:
+        """The weight of the dialogues that start in each state, with a row per block."""
+        block = self._block[self.inside]
+        cells, n_blocks = block.astype(np.int64) * self.n_states + self._start, int(block.max()) + 1
+        return sum_by(cells, stands_for[self.inside], n_blocks * self.n_states).reshape(n_blocks, -1)
+
+    def jackknife(
+        self, log: Corpus, weight: Floats | None, whole: Floats, starts: Floats
+    ) -> Iterator[tuple[Floats, Floats]]:
+        """Batches of undiscounted models and their starts: the `whole` fold's, then those without each block.
+
+        `log` may differ from the corpus in its outcomes, and `weight` is per decision.
+        """
+        all_starts, at_once = starts.sum(axis=0, keepdims=True), max(1, _CELLS_AT_ONCE // self.graph.n_edges)
+        yield whole, all_starts
+        for done in range(0, len(starts), at_once):
+            part = np.where(self._block < done + at_once, self._block - done, -1)
+            left_out = tally(log, 1.0, part, self._edge_of_move, self.graph.n_edges, weight=weight)
+            sums = whole - self._with_coarse_rows(left_out)
+            sums *= sums[..., :1] > _ROUNDING * whole[..., :1]
+            yield sums, all_starts - starts[done : done + at_once]
 
 
-def _well_logged(counts: Counts) -> Floats:
-    """The sums without the thinly logged actions of each state that has others.
-
-    One lucky visit can hand a whole baseline state to a poor action. Any split of that state, even by noise,
-    would limit the harm and so seem to help.
-    """
-    graph = counts.graph
-    enough = graph.by_pair(counts.sums[:, 0]) > _THIN
-    kept = enough | (graph.by_state(enough.astype(np.float64)) == 0)[graph.pair_state]
-    return np.where(kept[graph.edge_pair, None], counts.sums, 0.0)
-
-
-def _raised(graph: Graph, sums: Floats, bonus: float) -> Floats:
-    """Sums by edge in which every ending earns `bonus` more."""
-    raised = sums.copy()
-    raised[..., graph.n_inner :, 1] += bonus * sums[..., graph.n_inner :, 0]
-    return raised
+def others(by_fold: Floats, held_out: int) -> Floats:
+    """The sum over all folds but one."""
+    return np.asarray(sum(sums for i, sums in enumerate(by_fold) if i != held_out))

@@ -12,6 +12,11 @@ from tctl.errors import one_of
 GAIN_OR_ECR = (
     "ECR rewards ending soon and trusts rare actions, so it can fall where the gain rises. Choose by gain."
 )
+ASSOCIATION = (
+    "The log is not known to have chosen its actions at random, so each gain is an association: it may come "
+    "from whatever made the system choose as it did. Confirm it with a live trial. If the actions were drawn "
+    "at random, log their propensities or say so with randomised=True (--randomised yes)."
+)
 
 
 @dataclass(frozen=True)
@@ -43,7 +48,7 @@ class Baseline:
 class FeatureResult(Result):
     """What adding one feature to the state does.
 
-    gain: the held-out value of its policy minus that of the baseline's, on centred scores.
+    gain: the held-out value of its policy minus that of the baseline's, undiscounted.
     gain_interval: a 95% interval for `gain`.
     p_value: one-sided, for a gain above 0, with Bonferroni's correction for the number of candidates.
     helps: whether `p_value` is below 0.05.
@@ -106,6 +111,32 @@ class FeatureRanking(Result, Sequence[FeatureResult]):
     #: Whether there were enough groups for intervals and for `helps`.
     tested: bool
     notes: tuple[str, ...]
+    #: Whether propensities or the user say that the actions were drawn at random.
+    randomised: bool
+    #: The share of decisions that were forced, and so count for neither policy, and the columns that show it.
+    forced_share: float
+    forced_by: tuple[str, ...]
+
+    @property
+    def caveats(self) -> tuple[str, ...]:
+        """What the gains leave out, and whether they are causal."""
+        shown = f" Columns that show it: {', '.join(self.forced_by)}." * bool(self.forced_by)
+        percent = f"{self.forced_share:.0%}" if self.forced_share >= 0.01 else "Under 1%"
+        forced = f"{percent} of the decisions were forced, and count for neither policy.{shown}"
+        return (forced,) * (self.forced_share > 0) + (ASSOCIATION,) * (not self.randomised)
+
+    @property
+    def verdict(self) -> str:
+        """In words: which candidates help, and with what caveats."""
+        return " ".join([self.headline, *self.caveats])
+
+    @property
+    def headline(self) -> str:
+        if names := ", ".join(result.feature for result in self if result.helps):
+            return f"Helps on held-out dialogues{'' if self.randomised else ', as an association'}: {names}."
+        if not self.tested:
+            return "There are too few groups to tell whether any candidate helps."
+        return "No candidate is shown to help, though a gain within its interval could be real."
 
     def __len__(self) -> int:
         return len(self.results)
@@ -134,7 +165,7 @@ class FeatureRanking(Result, Sequence[FeatureResult]):
         """The table alone would give the candidates' ECRs nothing to be compared with."""
         held_out, in_sample = column_text([self.baseline.held_out_ecr, self.baseline.ecr])
         figures = f"{held_out} held out and {in_sample} in-sample"
-        return [f"The baseline's expected cumulative reward (ECR) is {figures}.", GAIN_OR_ECR]
+        return [f"The baseline's expected cumulative reward (ECR) is {figures}.", GAIN_OR_ECR, self.verdict]
 
     def policy_table(self) -> Table:
         """The paper's table: a row per baseline state, most visited first, and a column per candidate.
@@ -175,6 +206,7 @@ class FeatureRanking(Result, Sequence[FeatureResult]):
 
         settings = {name: value for name, value in vars(self).items() if name != "results"}
         return settings | {
+            "verdict": self.verdict,
             "baseline": dict(vars(self.baseline)),
             "random": self.random.to_dict(),
             "features": [described(result) for result in self],
@@ -198,6 +230,17 @@ class FeatureSelection(Result):
         return tuple(dict.fromkeys(note for ranking in self.rounds for note in ranking.notes))
 
     @property
+    def randomised(self) -> bool:
+        return self.rounds[0].randomised
+
+    @property
+    def verdict(self) -> str:
+        """In words: what was selected, and with what caveats."""
+        first = self.rounds[0]
+        headline = f"Selected: {', '.join(self.selected)}." if self.selected else first.headline
+        return " ".join([headline, *first.caveats])
+
+    @property
     def steps(self) -> list[FeatureResult]:
         """Each added feature's result in its round, then the best of a round in which none helped."""
         added = [ranking[name] for ranking, name in zip(self.rounds, self.selected, strict=False)]
@@ -206,6 +249,10 @@ class FeatureSelection(Result):
     def table(self) -> Table:
         return results_table(self.steps)
 
+    def _remarks(self) -> list[str]:
+        return [self.verdict]
+
     def to_dict(self) -> dict[str, Any]:
         rounds = [ranking.to_dict() for ranking in self.rounds]
-        return {"selected": self.selected, "state": self.state, "rounds": rounds, "notes": self.notes}
+        names = ("selected", "state", "verdict", "randomised", "notes")
+        return {name: getattr(self, name) for name in names} | {"rounds": rounds}

@@ -1,24 +1,30 @@
 """Which features belong in the state: the measures of Tetreault and Litman (2006), and a held-out test."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
 from tctl._codes import sum_by
 from tctl._labels import Labels
-from tctl._types import Codes, Floats
+from tctl._types import Codes, Flags, Floats
 from tctl.corpus import Corpus
 from tctl.errors import InputError, tell, whole_number
+from tctl.planning.choices import is_randomised
 from tctl.planning.mdp import Counts, Mdp, tally
-from tctl.recode import add_column
+from tctl.planning.propensities import has_propensities
+from tctl.recode import add_column, keep_columns
 from tctl.states.rule import Rule
 from tctl.states.space import Space
 from tctl.states.spec import States
 from tctl.studies import engine
-from tctl.studies.crossfit import FEWEST_GROUPS_TO_TEST, Blocks, HeldOut, cross_fit
+from tctl.studies.crossfit import FEWEST_GROUPS_TO_TEST, Blocks, Fold
+from tctl.studies.decisions import Decisions
 from tctl.studies.estimation import MIN_COUNT, Problem, logged_columns
 from tctl.studies.feature_results import (
     Baseline,
@@ -27,13 +33,12 @@ from tctl.studies.feature_results import (
     FeatureSelection,
     RefinedState,
 )
+from tctl.studies.forced import Forced
+from tctl.studies.gain import LEVEL, Gain, GainStudy
 from tctl.studies.outcomes import OutcomeLike
 
 RANDOM = "(random)"
-_LEVEL = 0.05
 _MOST_RANDOM_VALUES = 8
-# A lead below this share of the outcome's spread is the solver's rounding.
-_ROUNDING = 1e-9
 
 
 def rank_features(
@@ -43,6 +48,8 @@ def rank_features(
     candidates: Sequence[str],
     states: States | None = None,
     outcome: OutcomeLike = "score",
+    fixed_actions: Iterable[Any] = (),
+    randomised: bool | None = None,
     gamma: float = 0.9,
     min_count: int = MIN_COUNT,
     seed: int = 0,
@@ -54,11 +61,18 @@ def rank_features(
 ) -> FeatureRanking:
     """Add each of `candidates` to the baseline `state` in turn, and rank them by held-out gain.
 
-    The corpus must have been read with all of those columns. `n_draws` is passed to `Mdp.ecr_interval`.
-    The other arguments are those of `estimate_mdp`.
+    The corpus must have been read with all of those columns. The gain is undiscounted, so `gamma` bears only
+    on the paper's measures.
+
+    fixed_actions: those that the system is forced to take. A forced decision counts for neither policy.
+    randomised: whether the log chose its actions at random. The default is yes if it has propensities. If
+        not, a gain is only an association.
+
+    `n_draws` is passed to `Mdp.ecr_interval`. The other arguments are those of `estimate_mdp`.
     """
     problem = Problem.of(corpus, state, states, outcome, gamma, min_count, clip_outliers)
-    ranking = _Study.of(problem, candidates, seed, n_draws).rank(executor, n_threads)
+    study = _Study.of(corpus, problem, candidates, fixed_actions, randomised, seed, n_draws)
+    ranking = study.rank(executor, n_threads)
     tell(ranking.notes, warn)
     return ranking
 
@@ -71,6 +85,8 @@ def select_features(
     max_features: int | None = None,
     states: States | None = None,
     outcome: OutcomeLike = "score",
+    fixed_actions: Iterable[Any] = (),
+    randomised: bool | None = None,
     gamma: float = 0.9,
     min_count: int = MIN_COUNT,
     seed: int = 0,
@@ -85,7 +101,7 @@ def select_features(
     It stops when none helps, or after `max_features`. The other arguments are those of `rank_features`.
     """
     problem = Problem.of(corpus, state, states, outcome, gamma, min_count, clip_outliers)
-    study = _Study.of(problem, candidates, seed, n_draws)
+    study = _Study.of(corpus, problem, candidates, fixed_actions, randomised, seed, n_draws)
     most = (
         len(study.candidates) if max_features is None else whole_number("max_features", max_features, least=1)
     )
@@ -109,79 +125,115 @@ class _Study:
     problem: Problem
     candidates: tuple[str, ...]
     blocks: Blocks
+    #: Per decision of the problem's corpus, and the columns that show the others to be forced.
+    free: Flags
+    forced_by: tuple[str, ...]
+    randomised: bool
     seed: int
     n_draws: int | None
 
     @classmethod
-    def of(cls, problem: Problem, candidates: Sequence[str], seed: int, n_draws: int | None) -> "_Study":
+    def of(
+        cls,
+        logged: Corpus,
+        problem: Problem,
+        candidates: Sequence[str],
+        fixed_actions: Iterable[Any],
+        randomised: bool | None,
+        seed: int,
+        n_draws: int | None,
+    ) -> "_Study":
         names = logged_columns("candidates", candidates, problem.corpus)
         if not names:
             raise InputError("candidates names no column. Name those that might be added to the state.")
         if repeated := [name for name in names if name in problem.state]:
             raise InputError(f"{repeated[0]!r} is both in the state and a candidate. Name it in one of them.")
-        seed = engine.checked_seed(seed)
-        return cls(problem, names, Blocks.of(problem.corpus, seed), seed, n_draws)
+        seed, randomised = engine.checked_seed(seed), is_randomised(randomised, has_propensities(logged))
+        blocks, forced = Blocks.of(problem.corpus, seed), Forced.of(logged, problem.states, fixed_actions)
+        free = ~forced.decisions(problem.corpus)
+        return cls(problem, names, blocks, free, forced.columns, randomised, seed, n_draws)
 
     def rank(self, executor: Executor | None, n_threads: int | None) -> FeatureRanking:
         problem = self.problem
+        decisions = Decisions.of(problem.outcome, self.free, problem.states, self.blocks, self.seed)
         found = engine.run_items(
-            self.item,
+            partial(self.item, decisions),
             len(self.candidates) + 2,
             title="Ranking features",
             executor=executor,
             n_threads=n_threads,
         )
-        *results, random, baseline = (result for result, _ in found)
-        assert isinstance(baseline, Baseline)
-        assert isinstance(random, FeatureResult)
-        notes = [*problem.outcome.notes, *(note for _, notes in found for note in notes)]
-        if not self.blocks.can_test:
-            unit = "dialogues" if problem.corpus.group is None else "groups"
-            notes.append(
-                f"{self.blocks.n_groups} {unit} are too few to test a gain, so it has no interval and no "
-                f"feature can be said to help. That takes at least {FEWEST_GROUPS_TO_TEST}, and often "
-                "hundreds."
-            )
+        (*unjudged, baseline), gains, remarks = zip(*found, strict=True)
+        notes = [*problem.outcome.notes, *chain.from_iterable(remarks)]
+        results, rivals = [], gains[:-2]
+        for result, gain in zip(unjudged, gains, strict=False):
+            p_value = gain.p_value(rivals)
+            results.append(replace(result, p_value=p_value, helps=p_value < LEVEL))
+            if gain.as_scored and gain.as_scored.p_value(rivals) < LEVEL <= p_value:
+                notes.append(
+                    f"The gain from {result.feature!r} rests on what the dialogues that are almost never "
+                    "rated are worth, so it is not shown to help."
+                )
+        random = results.pop()
+        tested = decisions is not None and decisions.blocks.can_test
+        if not tested:
+            notes.append(self._too_few(decisions))
         return FeatureRanking(
-            tuple(sorted((r for r in results if isinstance(r, FeatureResult)), key=lambda r: -r.gain)),
-            random,
-            baseline,
-            problem.state,
-            problem.outcome.name,
-            problem.gamma,
-            problem.states.min_count,
-            len(problem.corpus),
-            self.blocks.n_groups,
-            self.blocks.n_folds,
-            self.blocks.can_test,
-            tuple(dict.fromkeys(notes)),
+            results=tuple(sorted(results, key=lambda r: -r.gain)),
+            random=random,
+            baseline=baseline,
+            state=problem.state,
+            outcome=problem.outcome.name,
+            gamma=problem.gamma,
+            min_count=problem.states.min_count,
+            n_dialogues=len(problem.corpus),
+            n_groups=self.blocks.n_groups,
+            n_folds=self.blocks.n_folds,
+            tested=tested,
+            notes=tuple(dict.fromkeys(notes)),
+            randomised=self.randomised,
+            forced_share=1 - float(self.free.mean()),
+            forced_by=self.forced_by,
         )
 
-    def item(self, index: int) -> tuple[FeatureResult | Baseline, Sequence[str]]:
-        """The result and notes of a candidate, or after those of the random feature, or of the baseline."""
+    def _too_few(self, decisions: Decisions | None) -> str:
+        unit = "dialogues" if self.problem.corpus.group is None else "groups"
+        few = f"{self.blocks.n_groups} {unit}"
+        if self.blocks.can_test:
+            n_groups = "Under 2" if decisions is None else decisions.blocks.n_groups
+            few = f"{n_groups} {unit} with a decision that was not forced"
+        return (
+            f"{few} are too few to test a gain, so it has no interval and no feature can be said to help. "
+            f"That takes at least {FEWEST_GROUPS_TO_TEST}, and often hundreds."
+        )
+
+    def item(self, decisions: Decisions | None, index: int) -> tuple[Any, Gain, Sequence[str]]:
+        """The result, gain and notes of a candidate, or after those of the random feature or the baseline.
+
+        A result is not yet judged, since that depends on its rivals.
+        """
         problem, gamma = self.problem, self.problem.gamma
         corpus, rules = problem.narrowed(*self.candidates[index : index + 1])
         is_random, is_baseline = index == len(self.candidates), index > len(self.candidates)
         if is_random:
             corpus = self._with_random_feature(corpus)
             rules = replace(rules, features=corpus.features)
-        baseline_rules = replace(rules, features=problem.state)
+        both = replace(rules, features=problem.state), rules
         mdp = Mdp(corpus, rules, gamma)
         interval = mdp.ecr_interval(n_draws=self.n_draws, seed=self.seed)
-        held_out = cross_fit(corpus, baseline_rules, rules, gamma, self.blocks)
+        held_out_ecr, gain = self._held_out(corpus, both, None if is_baseline else decisions, is_random)
         n_states = len(mdp.policy.choice)
         if is_baseline:
-            return Baseline(n_states, mdp.ecr, interval, held_out.ecr), mdp.notes
-        policy = _refined_states(corpus, baseline_rules, rules, gamma)
+            return Baseline(n_states, mdp.ecr, interval, held_out_ecr), gain, mdp.notes
+        policy = _refined_states(corpus, *both, gamma)
         changed = [refined.visits for refined in policy if refined.differs]
-        gain_interval, p_value = self._test(held_out)
         result = FeatureResult(
             feature=RANDOM if is_random else self.candidates[index],
-            gain=held_out.gain,
-            gain_interval=gain_interval,
-            p_value=p_value,
-            helps=p_value < _LEVEL,
-            held_out_ecr=held_out.ecr,
+            gain=gain.value,
+            gain_interval=gain.interval,
+            p_value=math.nan,
+            helps=False,
+            held_out_ecr=held_out_ecr,
             ecr=mdp.ecr,
             ecr_interval=interval,
             diffs=len(changed),
@@ -189,7 +241,28 @@ class _Study:
             n_states=n_states,
             policy=policy,
         )
-        return result, () if is_random else (*mdp.notes, *_pooling_notes(result, rules.min_count))
+        return result, gain, () if is_random else (*mdp.notes, *_pooling_notes(result, rules.min_count))
+
+    def _held_out(
+        self, corpus: Corpus, rules: tuple[States, States], decisions: Decisions | None, is_random: bool
+    ) -> tuple[float, Gain]:
+        """The paper's ECR of the finer state, and its gain if there are `decisions` to judge that by."""
+        gamma, folds = self.problem.gamma, Fold.each(corpus, rules, self.problem.gamma, self.blocks)
+        if decisions is None:
+            return sum(fold.ecr(gamma) for fold in folds), Gain(0.0)
+        ecr, all_free = 0.0, bool(self.free.all())
+        if all_free:
+            corpus = replace(corpus, score=decisions.corpus.score, reward=decisions.corpus.reward)
+        else:
+            ecr = sum(fold.ecr(gamma) for fold in folds)
+            corpus = keep_columns(decisions.corpus, self.problem.state if is_random else corpus.features)
+            corpus = self._with_random_feature(corpus) if is_random else corpus
+            folds = Fold.each(corpus, rules, gamma, decisions.blocks)
+        study = GainStudy(decisions, corpus, rules[1])
+        for fold in folds:
+            study.add(fold)
+            ecr += fold.ecr(gamma) if all_free else 0.0
+        return ecr, study.gain(self.randomised)
 
     def _with_random_feature(self, corpus: Corpus) -> Corpus:
         """Noise with as many values as the widest candidate, since more values flatter a feature more."""
@@ -205,20 +278,6 @@ class _Study:
         labels = Labels.of(name, range(min(n_values, _MOST_RANDOM_VALUES)))[0]
         codes = engine.item_rng(self.seed, 1).integers(len(labels), size=corpus.n_decisions, dtype=np.int8)
         return add_column(corpus, labels, codes)
-
-    def _test(self, held_out: HeldOut) -> tuple[tuple[float, float], float]:
-        """The interval of a gain, and its corrected p-value."""
-        from scipy.special import stdtr, stdtrit
-
-        if not self.blocks.can_test:
-            return (math.nan, math.nan), math.nan
-        corpus, freedom, gain = self.problem.corpus, self.blocks.degrees_of_freedom, held_out.gain
-        spread = np.ptp(corpus.score) if corpus.reward is None else np.abs(corpus.reward).max()
-        error = max(held_out.standard_error, _ROUNDING * float(spread), math.ulp(0))
-        margin = float(stdtrit(freedom, 1 - _LEVEL / 2)) * held_out.standard_error
-        # A lone candidate counts as two, so that one never helps while its interval holds 0.
-        p_value = max(len(self.candidates), 2) * float(stdtr(freedom, -gain / error))
-        return (gain - margin, gain + margin), min(p_value, 1.0)
 
 
 def _refined_states(
