@@ -17,7 +17,7 @@ from tctl._core import counted, payoffs
 from tctl._labels import as_states
 from tctl._limits import MAX_REPEATS
 from tctl._table import Result, Table, plural
-from tctl._types import Action, Codes, Floats, Integers, Offsets, State
+from tctl._types import Action, Codes, Flags, Floats, Integers, Offsets, State
 from tctl.corpus import Corpus
 from tctl.errors import InputError, whole_number
 from tctl.planning.graph import Graph, sum_rows
@@ -87,13 +87,29 @@ class Mdp(Result):
     The values are in-sample: the same dialogues chose the policy and value it, so they run high.
     """
 
-    def __init__(self, corpus: Corpus, states: States, gamma: float, notes: tuple[str, ...] = ()) -> None:
-        self._corpus, self.gamma = corpus, gamma
-        self._counts = Counts.learn(states, corpus, tally(corpus, gamma)[0])
-        self._space, self._graph = self._counts.space, self._counts.graph
-        self._choice, self._values, self._q = self._counts.plan(gamma)
-        self._pair_count = self._graph.by_pair(self._counts.sums[:, 0])
-        self._starts = np.bincount(self._counts.moves.state[first_steps(corpus)], minlength=len(self._values))
+    def __init__(
+        self,
+        corpus: Corpus,
+        states: States,
+        gamma: float,
+        notes: tuple[str, ...] = (),
+        weight: Floats | None = None,
+    ) -> None:
+        """`weight` is per dialogue. It bears on the probabilities and values, and not on the counts."""
+        self._corpus, self.gamma, self._weight = (
+            corpus,
+            gamma,
+            np.ones(len(corpus)) if weight is None else weight,
+        )
+        self._counts = counts = Counts.learn(states, corpus, tally(corpus, gamma)[0])
+        self._space, self._graph, self._sums = counts.space, counts.graph, counts.sums
+        if weight is not None:
+            weighted = tally(corpus, gamma, weight=np.repeat(weight, corpus.lengths))[0]
+            self._sums = sum_rows(weighted, counts.edge_of_move, self._graph.n_edges)
+        self._choice, self._values, self._q = counts.plan(gamma, self._sums)
+        self._pair_count, self._pair_mass = (self._graph.by_pair(s[:, 0]) for s in (counts.sums, self._sums))
+        self._start = counts.moves.state[first_steps(corpus)]
+        self._starts = sum_by(self._start, self._weight, len(self._values))
         self.notes = (*notes, *self._space.notes(states, corpus))
         self.policy = GreedyPolicy(self._space, self._graph, self._choice, self._q, self._pair_count)
 
@@ -124,30 +140,33 @@ class Mdp(Result):
 
     def count(self, state: State, action: Any, next_state: State | None) -> int:
         """How often an action led from one state to another, or with None, ended the dialogue."""
-        pair = self._graph.find_pair(self._find(state), self._space.find_action(action))
-        after = len(self._values) if next_state is None else self._find(next_state)
-        return int(
-            self._counts.sums[(self._graph.edge_pair == pair) & (self._destinations == after), 0].sum()
-        )
+        return int(self._counts.sums[self._edges(state, action, next_state)[1], 0].sum())
 
     def probability(self, state: State, action: Any, next_state: State | None) -> float:
-        """That count as a share of the times that the action was taken in the state."""
-        pair = self._graph.find_pair(self._find(state), self._space.find_action(action))
+        """That count as a share of the times that the action was taken in the state, after any weights."""
+        pair, edges = self._edges(state, action, next_state)
         if pair < 0:
             raise InputError(f"The log never took {action!r} in {state!r}. It took {list(self.q(state))}.")
-        return self.count(state, action, next_state) / float(self._pair_count[pair])
+        return float(self._sums[edges, 0].sum() / self._pair_mass[pair])
+
+    def _edges(self, state: State, action: Any, next_state: State | None) -> tuple[int, Flags]:
+        pair = self._graph.find_pair(self._find(state), self._space.find_action(action))
+        after = len(self._values) if next_state is None else self._find(next_state)
+        return pair, (self._graph.edge_pair == pair) & (self._destinations == after)
 
     def table(self) -> Table:
         """Each state's best action, visits, dialogues started, and in-sample value."""
         labels = self._pair_labels(self._choice)
         visits = self._graph.by_state(self._pair_count).astype(np.int64)
-        return Table.by_label(labels, visits=visits, starts=self._starts, value=self._values)
+        return Table.by_label(
+            labels, visits=visits, starts=np.bincount(self._start, minlength=len(visits)), value=self._values
+        )
 
     def transitions(self) -> Table:
         """Each logged transition's count, probability and mean reward. An ending leads to "(end)"."""
         order = np.argsort(self._graph.edge_pair, kind="stable")
         pair, after = self._graph.edge_pair[order], self._destinations[order]
-        count, total = self._counts.sums[order].T
+        mass, total = self._sums[order].T
         ends = after == len(self._values)
         following = {
             f"next.{name}": np.where(ends, END, np.array(labels, object)).tolist()
@@ -156,20 +175,20 @@ class Mdp(Result):
         return Table.by_label(
             self._pair_labels(pair) | following,
             ends=ends,
-            count=count.astype(np.int64),
-            probability=count / self._pair_count[pair],
-            reward=total / count,
+            count=self._counts.sums[order, 0].astype(np.int64),
+            probability=mass / self._pair_mass[pair],
+            reward=total / mass,
         )
 
     def to_arrays(self) -> tuple[Any, Floats]:
         """Sparse P and dense R, for `tctl.solve(P, R, gamma, episodic=True)`."""
         from scipy.sparse import csr_array
 
-        graph, (count, total) = self._graph, self._counts.sums.T
+        graph, (count, total) = self._graph, self._sums.T
         row = graph.pair_state.astype(np.int64) * graph.n_actions + graph.pair_action
         rewards = np.full(graph.n_states * graph.n_actions, -np.inf)
-        rewards[row] = graph.by_pair(total) / self._pair_count
-        chances = count[: graph.n_inner] / self._pair_count[graph.inner_pair]
+        rewards[row] = graph.by_pair(total) / self._pair_mass
+        chances = count[: graph.n_inner] / self._pair_mass[graph.inner_pair]
         entries = chances, (row[graph.inner_pair], graph.successor)
         return csr_array(entries, shape=(len(rewards), graph.n_states)), rewards.reshape(graph.n_states, -1)
 
@@ -209,7 +228,7 @@ class Mdp(Result):
         )
         return float(low), float(high)
 
-    def _outcomes(self, edge_of_move: Codes, n_edges: int) -> tuple[Codes, Floats, Floats]:
+    def _outcomes(self, edge_of_move: Codes, n_edges: int) -> tuple[Codes, Flags, Floats, Floats]:
         """The distinct (edge, reward) outcomes in order of edge, with their counts and mean rewards."""
         corpus = self._corpus
         if corpus.reward is None:
@@ -217,9 +236,7 @@ class Mdp(Result):
             inner = np.flatnonzero(edge_of_move[: corpus.transitions.n_inner] >= 0)
             inner = inner[np.unique(edge_of_move[inner], return_index=True)[1]]
             edge = edge_of_move[np.concatenate([inner, corpus.steps[corpus.offsets[1:] - 1]])]
-            count = np.concatenate(
-                [self._counts.sums[self._counts.edge_of_move[inner], 0], np.ones(len(corpus))]
-            )
+            count = np.concatenate([self._sums[self._counts.edge_of_move[inner], 0], self._weight])
             reward = np.concatenate([np.zeros(len(inner)), self.gamma * corpus.score])
             varying = reward[len(inner) :]
         else:

@@ -103,6 +103,9 @@ def estimate_mdp(
     warn: whether each of the result's `notes` is also a `TctlWarning`.
     """
     problem = Problem.of(corpus, state, states, outcome, gamma, min_count, clip_outliers)
-    mdp = Mdp(problem.corpus, problem.states, problem.gamma, problem.outcome.notes)
+    # The probabilities stay the logged shares, unless a note says that the ratings are uneven.
+    ratings = problem.outcome.ratings
+    weight = ratings.weight if ratings.notes else None
+    mdp = Mdp(problem.corpus, problem.states, problem.gamma, problem.outcome.notes, weight)
     tell(mdp.notes, warn)
     return mdp
