@@ -11,8 +11,11 @@ _ROWS_OPEN, _MOST_ROWS = 8, 40
 _WORDS = {
     "turn": "Every turn",
     "action": "Does {}",
+    "state_and_action": "Finds {} as {} and does {}",
+    "pair_and_action": "Finds {} as {} and does {}",
     "next": "Leaves {} as {}",
     "next_and_action": "Leaves {} as {} after {}",
+    "loop": "Finds {} as {} and does {}, which could be repeated too long",
     "final": "Ends with {} as {}",
     "final_state": "Ends with {} as {}",
     "last_state": "Has {} as {} before the last action",
@@ -36,7 +39,14 @@ def terms_section(model: LinearModel, *, trusted: bool) -> Section:
     if len(worths := model.worth_table()):
         blocks += [Heading("What an ending is worth, beside an average one")]
         blocks += _tables(worths, "A dialogue that…", worths["worth"], "dialogues", span)
-    blocks += [Heading("What a turn costs"), "A turn pays for every row that describes it."]
+    if (costs["cost"] < 0).any():
+        blocks += [
+            Heading("What a turn adds or costs"),
+            "A turn's effect is the sum of every row that describes it. Some turns add value, but no endless "
+            "loop of the logged turns does.",
+        ]
+    else:
+        blocks += [Heading("What a turn costs"), "A turn pays for every row that describes it."]
     blocks += _tables(costs, "A turn that…", -costs["cost"], "turns", span)
     return Section("What the reward learnt", blocks)
 
@@ -62,5 +72,7 @@ def _tables(terms: Table, subject: str, amounts: Any, counted: str, span: list[f
 def _described(term: dict[str, Any]) -> Phrase:
     if term["kind"] == "unchanged":
         return Phrase("Changes nothing in the state" if term["label"] == "yes" else "Changes the state")
+    if term["kind"] == "loop" and term["feature"] is None:
+        return Phrase("Does {}, which could be repeated too long", term["action"])
     labels = [term[part] for part in ("feature", "label", "action") if term[part] is not None]
     return Phrase(_WORDS[term["kind"]], *labels) if labels or term["kind"] == "turn" else Phrase("Ends")

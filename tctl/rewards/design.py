@@ -1,5 +1,6 @@
 """The columns of a regression on a corpus: one per key of each effect, up to a limit."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,10 +8,13 @@ from typing import Self
 
 import numpy as np
 
+from tctl._cached import cached_property
+from tctl._codes import sum_by
 from tctl._labels import label_key
 from tctl._types import Codes, Flags, Floats, Integers
 from tctl.rewards.effects import ENDING, Effect
 from tctl.rewards.linear import Training
+from tctl.rewards.regression import Posterior
 
 # The solve is cubic in the number of columns. Beyond this, an effect's rarest keys share one column.
 MAX_COLUMNS = 2000
@@ -69,6 +73,19 @@ class Design:
     def __len__(self) -> int:
         return len(self.group)
 
+    @property
+    def signs(self) -> Floats:
+        """Per column, what its weight is multiplied by in a predicted score."""
+        return 1.0 - 2 * self.is_cost
+
+    def counts_of(self, kinds: Sequence[str]) -> Floats:
+        """Per column, how often the log adds to it through effects of some kinds."""
+        counts = np.zeros(len(self) + 1)
+        for block in self.blocks:
+            if (effect := self.effects[block.effect]).kind in kinds:
+                np.add.at(counts, block.columns, effect.counts)
+        return counts[:-1]
+
     def columns_by_transition(self, training: Training) -> Codes:
         """The columns that each transition adds 1 to, padded with len(self)."""
         n_inner = len(training.continuing.action)
@@ -77,7 +94,7 @@ class Design:
         filled = [0, 0]
         for block in self.blocks:
             effect = self.effects[block.effect]
-            keys, transitions = training.keys(effect.kind, effect.feature)
+            keys, transitions = training.keys(effect.kind, effect.feature, effect.second)
             columns = effect.look_up(np.where(block.columns < 0, len(self), block.columns), keys, len(self))
             sides = [
                 side
@@ -97,8 +114,47 @@ class Design:
         return [replace(effect, amounts=amount) for effect, amount in zip(self.effects, amounts, strict=True)]
 
 
+@dataclass(frozen=True)
+class Fit:
+    """A design's weights, with the bounds on costs and without."""
+
+    design: Design
+    #: As from `Design.columns_by_transition`.
+    columns: Codes
+    #: What the bounds make every turn cost.
+    least_cost: float
+    bounded: Floats
+    #: The regressions without bounds, and what each is multiplied by in their sum.
+    parts: Sequence[tuple[float, Posterior]]
+
+    @cached_property
+    def free(self) -> Floats:
+        return np.asarray(sum(factor * part.weights[: len(self.design)] for factor, part in self.parts))
+
+    def row(self, transitions: Integers, share: Floats) -> Floats:
+        """What multiplies each weight in a weighted mean of what some transitions earn."""
+        columns = self.columns[transitions]
+        counts = sum_by(columns.ravel(), np.repeat(share, columns.shape[1]), len(self.design) + 1)
+        return counts[:-1] * self.design.signs
+
+    def standard_error(self, row: Floats) -> float:
+        """That of `row @ free`."""
+        return math.sqrt(sum(factor**2 * part.variance(row) for factor, part in self.parts))
+
+    def earned(self, weights: Floats, transitions: Integers | slice) -> Floats:
+        """What each of some transitions adds to a predicted score."""
+        signed, columns = np.append(self.design.signs * weights, 0), self.columns[transitions]
+        earned = np.zeros(len(columns))
+        for slot in columns.T:
+            earned += signed.take(slot)
+        return earned
+
+
 def _priority(effect: Effect) -> float:
-    """A cross must be commoner than a plain key to earn a column: it is smaller, and there are many more."""
+    """A cross must be commoner than a plain key to earn a column: it is smaller, and there are many more.
+
+    The crosses of the current state are here only because the log showed that they matter.
+    """
     return 0.1 if effect.kind == "next_and_action" else 1.0
 
 

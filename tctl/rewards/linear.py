@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -50,16 +50,16 @@ class Training:
     #: Per dialogue: the clipped score in standard deviations from the mean, or NaN.
     score: Floats
 
-    def keys(self, kind: str, feature: int) -> tuple[Offsets, slice]:
+    def keys(self, kind: str, feature: int, second: int = 0) -> tuple[Offsets, slice]:
         """An effect's key for each of the transitions that it applies to, and which those are."""
         cut, n_actions = len(self.continuing.action), len(self.space.actions)
         parts = [self.continuing] * (kind not in ENDING) + [self.endings] * (kind not in CONTINUING)
-        keys = np.concatenate([key_of(kind, feature, coded, n_actions) for coded in parts])
+        keys = np.concatenate([key_of(kind, feature, second, coded, n_actions) for coded in parts])
         return keys, slice(cut if kind in ENDING else 0, cut if kind in CONTINUING else None)
 
-    def effect(self, kind: str, feature: int = 0) -> Effect:
-        keys, transitions = self.keys(kind, feature)
-        return Effect.seen(kind, feature, keys, self.visits[transitions])
+    def effect(self, kind: str, feature: int = 0, second: int = 0) -> Effect:
+        keys, transitions = self.keys(kind, feature, second)
+        return Effect.seen(kind, feature, second, keys, self.visits[transitions])
 
     def success(self) -> Floats:
         """Each dialogue's outcome as a number, the mean score of that outcome, or NaN if it has no flag."""
@@ -84,7 +84,7 @@ class Plan:
     pair_reward: Floats
     #: What the policy charges for each turn on top of its cost.
     impatience: float
-    #: The best expected score still to come, per state and then for one never seen.
+    #: The best policy's value, per state and then for one never seen.
     value: Floats
     #: Per pair and per state, with the extra charge.
     q: Floats
@@ -179,7 +179,7 @@ class LinearModel(RewardModel):
 
     @abstractmethod
     def _regress(self, training: Training) -> list[Effect]:
-        """The effects, in standard deviations of the score. Every turn must cost something."""
+        """The effects, in standard deviations of the score. Every endless loop must cost something."""
 
     def _learn(self, corpus: Corpus) -> tuple[Reward, list[str]]:
         census = Census.of(
@@ -254,7 +254,10 @@ class LinearModel(RewardModel):
         return self._linear.intercept
 
     def value(self, state: State) -> float:
-        """The best score to be expected from a state, leaving out the turns already paid for."""
+        """The planner's value of a state under its best policy, leaving out the turns already paid for.
+
+        It is optimistic, and may exceed every logged score, so compare states by it but forecast nothing.
+        """
         return float(self._linear.plan.value[self._linear.space.states.find(state)])
 
     def worth_table(self) -> Table:
@@ -262,7 +265,10 @@ class LinearModel(RewardModel):
         return self._effect_table(ENDING, "worth", "dialogues")
 
     def cost_table(self) -> Table:
-        """What each kind of turn takes from the score. A turn pays for every row that describes it."""
+        """What each kind of turn takes from the score. A turn pays for every row that describes it.
+
+        A negative cost is value that the turn adds.
+        """
         return self._effect_table(ALWAYS + CONTINUING, "cost", "turns")
 
     def _effect_table(self, kinds: Sequence[str], amount: str, count: str) -> Table:
@@ -283,11 +289,21 @@ class LinearModel(RewardModel):
 
 def _in_score_units(effects: Sequence[Effect], unit: float) -> list[Effect]:
     """The same model, up to its intercept, in the form that reads best: worths average 0, and whatever all
-    turns pay is in the cost of a turn."""
-    shared = sum(effect.amounts.min() for effect in effects if effect.kind not in ENDING)
+    turns pay is in the cost of a turn. Where turns add value, it is what a typical turn pays, so that those
+    which add it stand out."""
+    costs = [effect for effect in effects if effect.kind not in (*ENDING, "loop")]
+    base = {effect: effect.amounts.min() for effect in costs}
+    if sum(base.values()) < 0:
+        base = {effect: _typical_cost(effect) for effect in costs}
+    shared = sum(base.values())
     readable = []
     for effect in effects:
-        amounts = effect.amounts - (effect.usual if effect.kind in ENDING else effect.amounts.min())
-        amounts = unit * (amounts + shared * (effect.kind == "turn"))
-        readable.append(Effect(effect.kind, effect.feature, effect.keys, effect.counts, amounts))
+        amounts = effect.amounts - (effect.usual if effect.kind in ENDING else base.get(effect, 0))
+        readable.append(replace(effect, amounts=unit * (amounts + shared * (effect.kind == "turn"))))
     return readable
+
+
+def _typical_cost(effect: Effect) -> float:
+    """A little above the median, so that of two equally common kinds of turn the better shows as a gain."""
+    order = np.argsort(effect.amounts)
+    return float(effect.amounts[order[effect.counts[order].cumsum().searchsorted(0.6 * effect.counts.sum())]])

@@ -79,6 +79,44 @@ class Moments:
         )
 
 
+@dataclass(frozen=True)
+class Posterior:
+    """A ridge regression without bounds: its weights, and how sure they are."""
+
+    weights: Floats
+    #: The Cholesky factor of the system, and the variance that the weights leave unexplained.
+    factor: Floats
+    noise: float
+    #: Per weight, its ridge strength and whether a bound would hold it back.
+    ridge: Floats
+    held: Flags
+
+    @classmethod
+    def of(cls, moments: Moments, system: Floats, held: Flags) -> Self:
+        from scipy import linalg
+
+        factor = np.asarray(np.linalg.cholesky(system).T, np.float64)
+        weights = linalg.cho_solve((factor, False), moments.cross, check_finite=False)
+        noise = max(1 - float(weights @ moments.cross) / moments.n, _LEAST_NOISE_PER_DIALOGUE)
+        ridge = system.diagonal() - moments.gram.diagonal()
+        return cls(weights * moments.target_spread, factor, noise * moments.target_spread**2, ridge, held)
+
+    def freedom(self) -> float:
+        """The degrees of freedom that the bounds take away. A weight that the ridge decides has none."""
+        from scipy.linalg import lapack
+
+        inverse_factor, _ = lapack.dtrtri(self.factor)
+        return float((1 - self.ridge * (inverse_factor**2).sum(axis=1)).clip(0) @ self.held)
+
+    def variance(self, row: Floats) -> float:
+        """That of the first weights' sum of products with `row`."""
+        from scipy import linalg
+
+        padded = np.pad(row, (0, len(self.weights) - len(row)))
+        solved = linalg.solve_triangular(self.factor, padded, trans="T", check_finite=False)
+        return self.noise * float(solved @ solved)
+
+
 def ridge_strengths(moments: Moments, group: Integers, kind_of_group: Integers, examined: Integers) -> Floats:
     """Each group's ridge strength, by MacKay's fixed-point updates of the marginal likelihood.
 
