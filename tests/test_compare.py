@@ -13,6 +13,7 @@ from tctl.studies.agreement import Estimate, across_groups, spearman_influence, 
 from tctl.studies.compare import Ranking
 from tctl.studies.folds import group_folds
 from tctl.studies.ranks import spearman
+from tests.turn_worlds import drawn
 
 
 @given(st.integers(0, 999))
@@ -226,3 +227,11 @@ def test_a_subclass_may_fit_in_a_thread_of_its_own():
             return self
 
     assert tctl.compare(tctl.simulate.restaurant(100), models=[Threaded()]).best.overall.spearman > 0.5
+
+
+def test_a_method_that_ranks_best_by_its_ties_gives_way_to_one_that_predicts_better():
+    world = drawn("adds, fixed horizon", 10)
+    comparison = tctl.compare(world.log(5000, 10))
+    assert comparison["shaping"].overall.spearman > comparison["additive"].overall.spearman
+    assert comparison.best.name == "additive"
+    assert "misses much that moves the scores" in comparison.verdict[-1]

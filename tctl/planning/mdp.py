@@ -228,7 +228,7 @@ class Mdp(Result):
         )
         return float(low), float(high)
 
-    def _outcomes(self, edge_of_move: Codes, n_edges: int) -> tuple[Codes, Flags, Floats, Floats]:
+    def _outcomes(self, edge_of_move: Codes, n_edges: int) -> tuple[Codes, Floats, Floats]:
         """The distinct (edge, reward) outcomes in order of edge, with their counts and mean rewards."""
         corpus = self._corpus
         if corpus.reward is None:

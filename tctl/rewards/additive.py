@@ -12,6 +12,7 @@ import numpy as np
 
 from tctl._blas import serial_blas
 from tctl._types import Flags, Floats, Integers
+from tctl.planning.margins import effective_size
 from tctl.rewards.crosses import missing_crosses
 from tctl.rewards.design import Design, Fit
 from tctl.rewards.effects import Effect
@@ -33,7 +34,8 @@ class AdditiveReward(LinearModel):
     `worth_table` and `cost_table`.
 
     states: how logged columns become states.
-    clip_outliers: clip scores that lie far outside the rest.
+    clip_outliers: True clips scores that lie far outside the rest. False says that a score such as −99 is
+        real, where the default refuses it as ambiguous.
     n_threads: the default is every core that the process may use. It changes no bit of the result.
     """
 
@@ -66,10 +68,15 @@ def _fit(training: Training, effects: Sequence[Effect], n_threads: int | None) -
     scored, flagged = ~np.isnan(training.score), ~np.isnan(success)
     extras = np.column_stack([np.nan_to_num(success), np.ones(len(corpus)), np.nan_to_num(training.score)])
     # Each turn adds noise of its own, so a long dialogue says less.
-    weights = 1 / (1 + lengths / np.median(lengths))
+    of_flags = of_scores = 1 / (1 + lengths / np.median(lengths))
+    n_scored, n_flagged = int(scored.sum()), int(flagged.sum())
+    if training.weights is not None:
+        of_flags, of_scores = (of_scores * weight for weight in training.weights.T)
+        n_flagged = math.ceil(effective_size(training.weights[:, 0] * flagged))
+        n_scored = math.ceil(effective_size(training.weights[:, 1]))
     columns, signs = design.columns_by_transition(training), np.append(design.signs, [1.0] * 3)
 
-    def gram_of(used: Flags) -> Floats:
+    def gram_of(used: Flags, weights: Floats = of_scores) -> Floats:
         if not used.any():
             return np.zeros((len(signs), len(signs)))
         gram = gram_matrix(corpus, used, columns, len(design), extras, weights, n_threads)
@@ -79,7 +86,6 @@ def _fit(training: Training, effects: Sequence[Effect], n_threads: int | None) -
 
     both, score_only = gram_of(scored & flagged), gram_of(scored & ~flagged)
     flag, one, score = range(len(design), len(design) + 3)
-    n_scored, n_flagged = int(scored.sum()), int(flagged.sum())
     # One standard error of the mean score per dialogue: less could not be told from nothing.
     least_cost = 1 / math.sqrt(n_scored) / lengths[scored].mean()
     if not flagged.any():
@@ -89,7 +95,7 @@ def _fit(training: Training, effects: Sequence[Effect], n_threads: int | None) -
 
     # Completion is unknown online, but it can be predicted, from unscored dialogues too. The score is
     # regressed on the flag beside the rest, and the flag's own regression then takes the flag's place.
-    gram = both + gram_of(~scored & flagged)
+    gram = both + gram_of(~scored & flagged) if of_flags is of_scores else gram_of(flagged, of_flags)
     moments = Moments.of(gram, n_flagged, n_predictors=flag, one=one, target=flag)
     for_flag, free_for_flag = _solve(moments, design, least_cost=0)
     imputed = np.append(for_flag, [0, moments.target_mean - (for_flag * moments.means).sum(), 0])

@@ -13,7 +13,7 @@ from tctl._codes import sum_by
 from tctl._core import tally as tally_kernel
 from tctl._core.stepper import Code, LookUp
 from tctl._table import Table
-from tctl._types import Floats, Offsets, State
+from tctl._types import Flags, Floats, Offsets, State
 from tctl.corpus import Corpus
 from tctl.errors import InputError, finite_number
 from tctl.planning.chain import UNDISCOUNTED, Chain
@@ -47,8 +47,11 @@ class Training:
     endings: Coded
     #: Per transition.
     visits: Floats
-    #: Per dialogue: the clipped score in standard deviations from the mean, or NaN.
+    #: Per dialogue: the score in standard deviations from the mean, or NaN.
     score: Floats
+    #: As in `Tally` and `Ratings`.
+    weights: Floats | None
+    stand_in: Flags | None
 
     def keys(self, kind: str, feature: int, second: int = 0) -> tuple[Offsets, slice]:
         """An effect's key for each of the transitions that it applies to, and which those are."""
@@ -188,16 +191,16 @@ class LinearModel(RewardModel):
         space, moves, tally, counts = census.space, census.moves, census.weighted, census.logged.counts
         scores = tally.scale["scores"]
         score_range = scores["highest"] - scores["lowest"]
-        if not math.isfinite((abs(scores["lowest"]) + score_range) * corpus.n_decisions):
-            raise InputError("The scores overflow. Divide them by a constant.")
         if score_range < 1e-290:
             raise InputError("The scores underflow. Multiply them by a constant.")
         relative = (tally.ratings.score - tally.mean_score) / score_range
         spread = float(np.nanstd(relative))
 
         coded = code_transitions(space, corpus, moves)
-        regressed = self._regress(Training(corpus, space, *coded, counts, relative / spread))
-        effects = _in_score_units(regressed, spread * score_range)
+        training = Training(
+            corpus, space, *coded, counts, relative / spread, tally.weights, tally.ratings.stand_in
+        )
+        effects = _in_score_units(self._regress(training), spread * score_range)
 
         costs, worths = _costs_and_worths(effects, *coded, len(space.actions))
         earned = -costs

@@ -81,26 +81,36 @@ class Paradise(LinearModel):
         steps.sum_returns(corpus.steps, corpus.offsets, stalled, np.zeros(len(stalled)), 1.0, stalls)
 
         success = training.success()
-        final = training.endings.state_after[corpus.steps[corpus.offsets[1:] - 1].astype(np.int64) - n_inner]
+        ending = corpus.steps[corpus.offsets[1:] - 1].astype(np.int64) - n_inner
+        final = training.endings.state_after[ending]
         flagged, scored = ~np.isnan(success), ~np.isnan(training.score)
         n_flagged = np.bincount(final[flagged], minlength=len(final_state.keys))
         rate = sum_by(final[flagged], success[flagged], len(n_flagged)) / np.maximum(n_flagged, 1)
         rate[n_flagged == 0] = success[flagged].mean() if flagged.any() else 0
 
-        measures = np.column_stack([-corpus.lengths, -stalls, np.where(flagged, success, rate[final])])[
-            scored
+        # Each term is an effect, its amounts for a weight of 1, and its measure in each dialogue.
+        terms = [
+            (turn, np.ones(1), -corpus.lengths),
+            (unchanged, unchanged.keys, -stalls),
+            (final_state, rate, np.where(flagged, success, rate[final])),
         ]
-        measures -= measures.mean(axis=0)
+        if training.stand_in is not None:
+            # An ending that is almost never rated counts as a failure of its own kind.
+            last_action, action = training.effect("last_action"), training.endings.action[ending]
+            for effect, key in ((final_state, final), (last_action, last_action.keys.searchsorted(action))):
+                unrated = sum_by(key, training.stand_in) / np.bincount(key)
+                terms.append((effect, -unrated, -unrated[key]))
+
+        measures = np.column_stack([measure for *_, measure in terms])[scored]
+        weight = np.ones(len(measures)) if training.weights is None else training.weights[scored, 1]
+        measures -= np.average(measures, axis=0, weights=weight)
         with serial_blas():
             # The slight ridge settles measures that are constant or repeat one another.
-            system = measures.T @ measures
+            system = (weighted := measures.T * weight) @ measures
             system += np.diag(1e-6 * system.diagonal() + 1e-6)
-            per_turn, per_stall, per_success = bounded_solve(
-                system, measures.T @ training.score[scored], np.array([_LEAST_TURN_COST, 0, 0])
-            )
-        effects = [
-            replace(turn, amounts=np.array([per_turn])),
-            replace(unchanged, amounts=per_stall * unchanged.keys),
-            replace(final_state, amounts=per_success * rate),
-        ]
-        return [effect for effect in effects if len(effect.keys)]
+            lowest = np.append(_LEAST_TURN_COST, np.zeros(len(terms) - 1))
+            found = bounded_solve(system, weighted @ training.score[scored], lowest)
+        amounts = {effect: effect.amounts for effect, *_ in terms}
+        for (effect, per_unit, _), units in zip(terms, found, strict=True):
+            amounts[effect] = amounts[effect] + units * per_unit
+        return [replace(effect, amounts=amounts[effect]) for effect in amounts if len(effect.keys)]

@@ -36,8 +36,8 @@ class Tally:
     #: The standard deviation of the scores.
     spread: float
     ratings: Ratings
-    #: Per dialogue, the weight of its score, or None if all are alike.
-    weight: Floats | None
+    #: Per dialogue, the weights of its path and of its score, or None if all are alike.
+    weights: Floats | None
 
     @classmethod
     def of(
@@ -94,9 +94,7 @@ class Tally:
         mean, width = scale["floor"] + gain / scores["n_scored"], scores["highest"] - scores["lowest"]
         relative = (mean - scores["lowest"]) / width
         spread = width * math.sqrt(max(0.0, squares / scores["n_scored"] - relative * relative))
-        return cls(
-            scale, visits, returns, endings, mean, spread, rated, None if weights is None else weights[:, 1]
-        )
+        return cls(scale, visits, returns, endings, mean, spread, rated, weights)
 
     def ending_scores(self) -> Floats:
         """Each ending's mean score less the mean of all, or 0 if it has none."""

@@ -34,6 +34,7 @@ _STRONG = 0.5
 # Scores that correlate less than this with their own ranks are ruled by a few large ones. Normal scores give
 # 0.98, and any two values give 1.
 _LIKE_THEIR_RANKS = 0.9
+_NEARER, _STANDARD_ERRORS = 0.98, 3
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ class Comparison(Result):
             lines.append(_judge("the dialogues within a group", "groups whose scores differ", within, length))
         if self.why_by_error and len(self) > 1:
             lines.append(
-                f"{self.why_by_error}, so a reward that ranks well could still mislead an agent. The "
+                f"{self.why_by_error}, so the reward that ranks best could mislead an agent. The "
                 f"{self.best.name} method comes first because its predictions are nearest to the scores."
             )
         return tuple(lines)
@@ -244,6 +245,12 @@ def compare(
     )
     # TCTL ties with reward shaping when its correction does nothing, and then the simpler one should win.
     methods.sort(key=lambda r: (-round(np.nan_to_num(r.overall.spearman), 9), isinstance(r.model, TCTL)))
+    if (
+        usable
+        and not why_by_error
+        and _clearly_nearer(min(methods, key=lambda r: r.error), methods[0], target)
+    ):
+        why_by_error = f"The {methods[0].name} method misses much that moves the scores"
     if why_by_error and usable:
         unit = max(result.error for result in methods) or 1.0
         methods.sort(key=lambda r: round(r.error / unit, 9))
@@ -263,11 +270,24 @@ def _error_terms(corpus: Corpus, models: list[RewardModel]) -> tuple[Floats, Flo
         corpus, models[0].states, clip_outliers=None if None in settings else all(settings)
     ).weighted
     score, standard = tally.ratings.score, tally.ratings.standard_scores()
-    if tally.weight is not None:
-        return score, tally.weight, "The scored dialogues are not a fair sample of what an agent would meet"
+    if tally.weights is not None:
+        return (
+            score,
+            tally.weights[:, 1],
+            "The scored dialogues are not a fair sample of what an agent would meet",
+        )
     standard = standard[~np.isnan(standard)]
     skewed = np.corrcoef(standard, ranks(_levels(standard)))[0, 1] < _LIKE_THEIR_RANKS
     return score, None, "A few large scores weigh on the mean" * bool(skewed)
+
+
+def _clearly_nearer(nearest: MethodResult, other: MethodResult, score: Floats) -> bool:
+    """Ranks favour a method that sees one large effect, and ties where the rest would add a little noise."""
+    if not nearest.error < _NEARER * other.error:
+        return False
+    ours, theirs = (((result.predictions - score) / other.error) ** 2 for result in (nearest, other))
+    lead = (theirs - ours)[~np.isnan(ours)]
+    return bool(lead.sum() > _STANDARD_ERRORS * math.sqrt(len(lead)) * lead.std())
 
 
 def _error(predicted: Floats, score: Floats, weight: Floats | None) -> float:

@@ -117,7 +117,7 @@ class Batched:
         )
         if model.learner != "counts" or learnt or model.clip_outliers:
             return False
-        return Census.of(corpus, rules, clip_outliers=False).weighted.weight is None
+        return Census.of(corpus, rules, clip_outliers=False).weighted.weights is None
 
     @classmethod
     def of(cls, model: TabularModel, corpus: Corpus) -> Self:

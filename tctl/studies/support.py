@@ -83,7 +83,9 @@ class Support:
         # outlasts those that act like the policy: the log holds too few of them to show how badly loops end.
         unknown = min(1.0, float(self._unlogged.sum()) + self._outlasting)
         widening: Floats = unknown * np.maximum([value - paths.score.min(), paths.score.max() - value], 0)
-        return widening + margins(influence, paths.group, self._groups, self._unseen_variance, self._missed)
+        # Satterthwaite's degrees of freedom. A few heavy dialogues leave the variance itself in doubt.
+        groups = min(self._groups, 1 + 2 * effective_size(sum_by(paths.group, influence) ** 2))
+        return widening + margins(influence, paths.group, groups, self._unseen_variance, self._missed)
 
     def reasons(self, overlap: float, randomised: bool) -> Iterator[str]:
         """Why the estimate cannot be trusted, in words."""
