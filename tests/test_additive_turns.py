@@ -22,9 +22,7 @@ def additive(corpus, **params):
 
 
 def best_of(corpus):
-    return tctl.compare(
-        corpus, models=[method(clip_outliers=False) for method in tctl.rewards.METHODS.values()]
-    ).best
+    return tctl.compare(corpus).best
 
 
 def gains_in(model):

@@ -234,4 +234,4 @@ def test_a_method_that_ranks_best_by_its_ties_gives_way_to_one_that_predicts_bet
     comparison = tctl.compare(world.log(5000, 10))
     assert comparison["shaping"].overall.spearman > comparison["additive"].overall.spearman
     assert comparison.best.name == "additive"
-    assert "misses much that moves the scores" in comparison.verdict[-1]
+    assert "leads only by tying" in comparison.verdict[-1]

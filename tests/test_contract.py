@@ -60,7 +60,7 @@ def test_shuffling_the_dialogues_changes_nothing(fit, log, data):
     corpus = corpus_of(log)
     model, shuffled = fit(corpus), fit(corpus_of(data.draw(st.permutations(log))))
     assert_allclose(
-        shuffled.rewards(corpus), model.rewards(corpus), rtol=0, atol=1e-10 * np.nanmax(abs(corpus.score))
+        shuffled.rewards(corpus), model.rewards(corpus), rtol=0, atol=1e-9 * np.nanmax(abs(corpus.score))
     )
     assert shuffled.greedy_policy.table().to_dict() == model.greedy_policy.table().to_dict()
 

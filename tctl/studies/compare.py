@@ -34,7 +34,7 @@ _STRONG = 0.5
 # Scores that correlate less than this with their own ranks are ruled by a few large ones. Normal scores give
 # 0.98, and any two values give 1.
 _LIKE_THEIR_RANKS = 0.9
-_NEARER, _STANDARD_ERRORS = 0.98, 3
+_STANDARD_ERRORS = 3
 
 
 @dataclass(frozen=True)
@@ -122,7 +122,7 @@ class Comparison(Result):
             lines.append(_judge("the dialogues within a group", "groups whose scores differ", within, length))
         if self.why_by_error and len(self) > 1:
             lines.append(
-                f"{self.why_by_error}, so the reward that ranks best could mislead an agent. The "
+                f"{self.why_by_error}, so the ranking could mislead. The "
                 f"{self.best.name} method comes first because its predictions are nearest to the scores."
             )
         return tuple(lines)
@@ -229,8 +229,8 @@ def compare(
         predictions[:, fold == held_out] = predicted
 
     used = scored & np.isin(fold, usable)
-    score, fold, group = score[used], fold[used], groups_by_name(corpus)[used]
-    overall = [across_groups(predicted[used], score, fold, group) for predicted in predictions]
+    score, group = score[used], groups_by_name(corpus)[used]
+    overall = [across_groups(predicted[used], score, fold[used], group) for predicted in predictions]
     within = [NOTHING if corpus.group is None else within_groups(p[used], score, group) for p in predictions]
     *methods, length = (
         MethodResult(
@@ -245,12 +245,8 @@ def compare(
     )
     # TCTL ties with reward shaping when its correction does nothing, and then the simpler one should win.
     methods.sort(key=lambda r: (-round(np.nan_to_num(r.overall.spearman), 9), isinstance(r.model, TCTL)))
-    if (
-        usable
-        and not why_by_error
-        and _clearly_nearer(min(methods, key=lambda r: r.error), methods[0], target)
-    ):
-        why_by_error = f"The {methods[0].name} method misses much that moves the scores"
+    if usable and not why_by_error and _leads_by_ties(methods, target, fold):
+        why_by_error = f"The {methods[0].name} method leads only by tying many dialogues"
     if why_by_error and usable:
         unit = max(result.error for result in methods) or 1.0
         methods.sort(key=lambda r: round(r.error / unit, 9))
@@ -281,13 +277,25 @@ def _error_terms(corpus: Corpus, models: list[RewardModel]) -> tuple[Floats, Flo
     return score, None, "A few large scores weigh on the mean" * bool(skewed)
 
 
-def _clearly_nearer(nearest: MethodResult, other: MethodResult, score: Floats) -> bool:
-    """Ranks favour a method that sees one large effect, and ties where the rest would add a little noise."""
-    if not nearest.error < _NEARER * other.error:
+def _leads_by_ties(methods: list[MethodResult], score: Floats, fold: Integers) -> bool:
+    """Whether the first method predicts clearly worse than another, and leads it only by its ties.
+
+    Ranks favour a method that sees one large effect and nothing else, over one that adds the small ones.
+    """
+    first, nearest = methods[0], min(methods, key=lambda result: result.error)
+    if not nearest.error < first.error:
         return False
-    ours, theirs = (((result.predictions - score) / other.error) ** 2 for result in (nearest, other))
-    lead = (theirs - ours)[~np.isnan(ours)]
-    return bool(lead.sum() > _STANDARD_ERRORS * math.sqrt(len(lead)) * lead.std())
+    known = ~np.isnan(first.predictions - score)
+    ours, theirs = (((result.predictions - score)[known] / first.error) ** 2 for result in (nearest, first))
+    if (lead := theirs - ours).sum() <= _STANDARD_ERRORS * math.sqrt(len(lead)) * lead.std():
+        return False
+    in_one_fit = known & (fold == fold[known][0])
+
+    def untied(result: MethodResult) -> float:
+        """Its correlation if its ties were broken at random, up to a factor that all share."""
+        return result.overall.spearman * float(ranks(result.predictions[in_one_fit]).std())
+
+    return untied(nearest) > untied(first)
 
 
 def _error(predicted: Floats, score: Floats, weight: Floats | None) -> float:
