@@ -4,6 +4,7 @@ A kind is split in two, by how its dialogues ended or what was done in them, for
 on the two sides differ by more than chance explains. Scores that are missing at random leave one kind.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -24,6 +25,7 @@ _FEWEST_DIALOGUES, _FEWEST_RATINGS = 5, 10
 # Below this size a log cannot show more than chance would.
 _SMALLEST_LOG = 30
 _MOSTLY_FLAGGED = 0.9
+_LABELS_NAMED = 4
 
 
 class Trait(NamedTuple):
@@ -46,17 +48,18 @@ class Traits(NamedTuple):
 class Condition:
     code: Integers
     trait: Trait
-    label: int
-    holds: bool
+    #: The labels that meet it, and the others that occur beside them.
+    labels: Integers
+    others: Integers
 
     def __str__(self) -> str:
-        subject, labels = self.trait.subject, self.trait.labels
-        if len(labels) == 2 and not self.holds:
-            return f"{subject} is {labels[1 - self.label] or 'empty'}"
-        return f"{subject} is {'' if self.holds else 'not '}{labels[self.label] or 'empty'}"
+        negated = len(self.others) < len(self.labels) > _LABELS_NAMED
+        names = [self.trait.labels[label] or "empty" for label in (self.others if negated else self.labels)]
+        more = f" or {len(names) - _LABELS_NAMED:,} more" * (len(names) > _LABELS_NAMED)
+        return f"{self.trait.subject} is {'not ' * negated}{' or '.join(names[:_LABELS_NAMED])}{more}"
 
     def of(self, dialogues: Integers | slice) -> Flags:
-        return np.asarray((self.trait.label_of_code == self.label) == self.holds)[self.code[dialogues]]
+        return ~np.isin(self.trait.label_of_code, self.others)[self.code[dialogues]]
 
 
 class Kind(NamedTuple):
@@ -84,40 +87,71 @@ def rated_kinds(corpus: Corpus, rated: Flags, level: float) -> list[Kind]:
 
 
 def _halves(kind: Kind, families: list[Traits], rated: Flags, level: float) -> list[Kind]:
-    """The split with the highest likelihood ratio, if it is significant by Bonferroni's correction."""
-    from scipy.special import chdtrc
-
-    n, is_rated = len(kind.dialogues), rated[kind.dialogues]
-    counts, ratings, owners = [], [], []
+    """The most significant split, if it passes Bonferroni's correction. Of equal ones, the earliest."""
+    is_rated, splits = rated[kind.dialogues], []
     for code, traits in filter(lambda family: family.traits, families):
         cells = code[kind.dialogues] * np.intp(2) + is_rated
         unrated, scored = np.bincount(cells, minlength=2 * len(traits[0].label_of_code)).reshape(-1, 2).T
         for trait in traits:
-            counts.append(sum_by(trait.label_of_code, unrated + scored, len(trait.labels)))
-            ratings.append(sum_by(trait.label_of_code, scored, len(trait.labels)))
-            owners.append((code, trait))
-    starts = np.cumsum([0, *map(len, counts)])
-    count, rating = np.concatenate(counts), np.concatenate(ratings)
-    tried = np.minimum(count, n - count) >= _FEWEST_DIALOGUES
-    ratio = _fit(rating, count) + _fit(kind.n_rated - rating, n - count) - _fit(kind.n_rated, n)
-    # Of two equal splits the earlier is taken, and named by its smaller side.
-    merit = np.where(tried, ratio.round(6) - 1e-7 * (2 * count > n), -1)
-    best = int(merit.argmax())
-    chance = chdtrc(1, 2 * max(merit.item(best), 0)) * max(int(tried.sum()), 1)
-    ample = min(rating[best], kind.n_rated - rating[best]) >= _FEWEST_RATINGS
-    if chance > (level if ample else CERTAIN):
+            count, rating = (sum_by(trait.label_of_code, each) for each in (unrated + scored, scored))
+            splits += [(split, code, trait, count) for split in _splits(count, rating)]
+    if not splits:
         return []
-    place = int(starts.searchsorted(best, "right")) - 1
-    halves = []
-    for holds in (True, False):
-        condition = Condition(*owners[place], best - starts[place], holds)
+    best, code, trait, count = max(splits, key=lambda found: round(found[0].surprise, 6))
+    chance = math.exp(-best.surprise) * sum(split.n_tried for split, *_ in splits)
+    if chance > (level if min(best.n_rated, kind.n_rated - best.n_rated) >= _FEWEST_RATINGS else CERTAIN):
+        return []
+    halves, sides = [], (best.labels, np.setdiff1d(count.nonzero()[0], best.labels))
+    for labels, others in (sides, sides[::-1]):
+        condition = Condition(code, trait, labels, others)
         inside = condition.of(kind.dialogues)
-        n_rated, certain = int(is_rated[inside].sum()), bool(chance <= CERTAIN)
-        halves.append(Kind((*kind.conditions, condition), kind.dialogues[inside], n_rated, certain))
+        conditions, n_rated = (*kind.conditions, condition), int(is_rated[inside].sum())
+        halves.append(Kind(conditions, kind.dialogues[inside], n_rated, chance <= CERTAIN))
     return halves
 
 
-def _fit(n_rated: Floats | int, n: Floats | int) -> Floats:
+class _Split(NamedTuple):
+    #: Minus the logarithm of its p-value.
+    surprise: float
+    n_tried: int
+    #: Those of one side, and its ratings.
+    labels: Integers
+    n_rated: float
+
+
+def _splits(count: Floats, rating: Floats) -> Iterator[_Split]:
+    """The best split of one label from the rest, and that of the least rated labels together.
+
+    One ending may have many labels, each too rare to show anything. Any union of k labels can be tested
+    with k − 1 degrees of freedom (Scheffé), and the very rare ones count as one.
+    """
+    from scipy.special import log_ndtr
+
+    n, n_rated = count.sum(), rating.sum()
+
+    def ratios(count: Floats, rating: Floats) -> Floats:
+        ratio = 2 * (_fit(rating, count) + _fit(n_rated - rating, n - count) - _fit(n_rated, n))
+        return np.where(np.minimum(count, n - count) >= _FEWEST_DIALOGUES, ratio.clip(0), -1)
+
+    alone = ratios(count, rating)
+    if n_tried := int((alone >= 0).sum()):
+        best = np.array([alone.argmax()])
+        yield _Split(-math.log(2) - log_ndtr(-math.sqrt(alone.max())), n_tried, best, rating[best].item())
+
+    present = count.nonzero()[0]
+    _, group = np.unique(np.where(count[present] * n_rated < n, -1, present), return_inverse=True)
+    count, rating = sum_by(group, count[present]), sum_by(group, rating[present])
+    order, freedom = np.argsort(rating / count, kind="stable"), len(count) - 1
+    together = ratios(count[order].cumsum(), rating[order].cumsum())
+    if len(present) > 3 and freedom and together.max() > 0:
+        least = order[: together.argmax() + 1]
+        # Wilson and Hilferty's normal score, since the p-value itself can underflow.
+        spread = 2 / (9 * freedom)
+        z = ((together.max() / freedom) ** (1 / 3) - 1 + spread) / math.sqrt(spread)
+        yield _Split(-log_ndtr(-z), 1, present[np.isin(group, least)], rating[least].sum())
+
+
+def _fit(n_rated: Floats | float, n: Floats | float) -> Floats:
     """The log-likelihood of so many ratings, at their own rate."""
     from scipy.special import xlogy
 
@@ -125,13 +159,8 @@ def _fit(n_rated: Floats | int, n: Floats | int) -> Floats:
 
 
 def _families(corpus: Corpus, rated: Flags) -> Iterator[Traits]:
-    moves, lengths = corpus.transitions, corpus.lengths
-    endings = slice(moves.n_inner, None)
-    yield Traits(
-        corpus.steps[corpus.offsets[1:] - 1] - np.intp(moves.n_inner),
-        _columns("the final", corpus.states, moves.next_state[endings])
-        + _columns("the last", corpus.actions, moves.action[endings], of_action=True),
-    )
+    lengths = corpus.lengths
+    yield endings(corpus)
     yield from _completion(corpus, rated)
     yield from _actions_taken(corpus)
     span = np.arange(lengths.max() + 1)
@@ -145,6 +174,15 @@ def _families(corpus: Corpus, rated: Flags) -> Iterator[Traits]:
         ],
     )
     yield beginnings(corpus)
+
+
+def endings(corpus: Corpus) -> Traits:
+    moves = corpus.transitions
+    return Traits(
+        corpus.steps[corpus.offsets[1:] - 1] - np.intp(moves.n_inner),
+        _columns("the final", corpus.states, moves.next_state[moves.n_inner :])
+        + _columns("the last", corpus.actions, moves.action[moves.n_inner :], of_action=True),
+    )
 
 
 def beginnings(corpus: Corpus) -> Traits:

@@ -12,20 +12,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from tctl._codes import sum_by
 from tctl._core import survey
 from tctl._types import Flags, Floats
 from tctl.corpus import Corpus
-from tctl.rated_kinds import CERTAIN, Condition, Kind, beginnings, rated_kinds
+from tctl.rated_kinds import CERTAIN, rated_kinds
 from tctl.scores import checked_scores
+from tctl.unrated import Unrated, weighting_notes
 
 # "Almost never" is under each of these: a share, a share of the whole log's, and a number of ratings.
 _NEVER_SHARE, _NEVER_BESIDE_LOG, _NEVER_COUNT = 0.03, 0.1, 100
 # In ranges of the real scores, below the lowest: those who would have scored worst are the ones missing.
 _STAND_IN_BELOW, _AT_WORST_BELOW = 0.25, 1.0
-_BEYOND_HELP, _FEWEST_BEYOND_HELP = 0.99, 20
-_SURVEY_SAMPLE = 1 / 3
-_KINDS_NAMED, _NEARLY = 3, 1.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,18 +59,24 @@ class Ratings:
         weight = rated.astype(np.float64)
         for kind in usual:
             weight[kind.dialogues] *= len(kind.dialogues) / kind.n_rated
-        notes = [*self.notes, *_weighting_notes(usual, rated)]
+        notes = [*self.notes, *weighting_notes(corpus, usual, rated)]
 
-        stand_in, endings = _unrated_endings(corpus, never, rated, notes)
+        stand_in, endings = np.zeros(len(corpus), np.bool_), ""
+        if never:
+            unrated = Unrated.of(corpus, never, rated)
+            stand_in, endings = unrated.reached & ~rated, unrated.endings
+            notes += unrated.notes
+            # Those who were asked stand for those who could have been.
+            weight *= 1 + unrated.n_not_sampled / weight.sum()
         score, extent = self.score, self.extent
         if stand_in.any():
             lowest = extent["lowest"] - _STAND_IN_BELOW * (extent["highest"] - extent["lowest"])
             score, weight = np.where(stand_in, lowest, score), weight + stand_in
             extent = survey.scores(score)
             notes.append(
-                f"Dialogues in which {endings} are almost never rated. A reward takes them to score "
-                f"{lowest:.3g}, below the lowest score, and advice and verdicts must hold whatever they "
-                "are worth. If you know what that is, give them that score in the log."
+                f"Dialogues in which {endings} are almost never rated. Rewards and means take them to score "
+                f"{lowest:.3g}, below the lowest score, and advice and verdicts must hold whatever they are "
+                "worth. If you know what that is, give them that score in the log."
             )
         weight *= extent["n_scored"] / weight.sum()
         return type(self)(score, extent, tuple(notes), weight, stand_in if endings else None, endings)
@@ -84,6 +87,11 @@ class Ratings:
             name: each[dialogues] for name, each in vars(self).items() if isinstance(each, np.ndarray)
         }
         return replace(self, **arrays)
+
+    @property
+    def n_rated(self) -> int:
+        """The scores that are not stand-ins."""
+        return self.extent["n_scored"] - (0 if self.stand_in is None else int(self.stand_in.sum()))
 
     def moments(self) -> tuple[float, float]:
         """The weighted mean and standard deviation of the scores."""
@@ -112,57 +120,3 @@ class Ratings:
         if self.stand_in is None:
             return [self.score]
         return [self.score + shift * self.stand_in for shift in self.shifts]
-
-
-def _unrated_endings(corpus: Corpus, never: list[Kind], rated: Flags, notes: list[str]) -> tuple[Flags, str]:
-    """The unrated dialogues of the kinds that a policy can steer into, and their name. The other kinds were
-    never asked for a rating. They are left out, with a note."""
-    reached, unasked = np.zeros(len(corpus), np.bool_), []
-    for kind in never:
-        last, rest = kind.conditions[-1], 1 - len(kind.dialogues) / len(corpus)
-        # Most likely that action is the survey, and is put to a sample of the users.
-        if last.trait.of_action and not last.holds and rest < _SURVEY_SAMPLE:
-            unasked.append(str(last))
-        else:
-            reached[kind.dialogues] = True
-    code, traits = beginnings(corpus)
-    for trait in traits if never else ():
-        label = trait.label_of_code[code]
-        count = np.bincount(label)
-        beyond_help = (sum_by(label, reached) >= _BEYOND_HELP * count) & (count >= _FEWEST_BEYOND_HELP)
-        unasked += [str(Condition(code, trait, int(each), True)) for each in beyond_help.nonzero()[0]]
-        reached &= ~beyond_help[label]
-    if unasked:
-        notes.append(
-            f"Dialogues in which {_either(unasked)} are almost never rated, and seem not to be asked. They "
-            "are left out, so the results may not hold for them."
-        )
-    stand_in = reached & ~rated
-    endings = [kind for kind in never if stand_in[kind.dialogues].any()]
-    endings.sort(key=lambda kind: -len(kind.dialogues))
-    return stand_in, _either([_described(kind) for kind in endings])
-
-
-def _described(kind: Kind) -> str:
-    """Without the conditions that hardly narrow it."""
-    kept = list(kind.conditions)
-    for condition in kind.conditions[:-1]:
-        others = [other for other in kept if other is not condition]
-        if np.all([other.of(slice(None)) for other in others], axis=0).sum() <= _NEARLY * len(kind.dialogues):
-            kept = others
-    return f"{' and '.join(map(str, kept))} ({kind.n_rated:,} of {len(kind.dialogues):,} rated)"
-
-
-def _either(names: list[str]) -> str:
-    more = len(names) - _KINDS_NAMED
-    return ", or ".join(names[:_KINDS_NAMED]) + f", or which are of {more:,} other kinds," * (more > 0)
-
-
-def _weighting_notes(kinds: list[Kind], rated: Flags) -> list[str]:
-    if len(kinds) < 2 or not any(kind.certain for kind in kinds):
-        return []
-    least = min(kinds, key=lambda kind: kind.n_rated / len(kind.dialogues))
-    return [
-        f"{rated.mean():.0%} of the dialogues are rated, but not evenly, so their scores are weighted to "
-        f"stand for all. The least rated are those in which {_described(least)}."
-    ]

@@ -52,7 +52,7 @@ def test_a_flag_that_comes_with_the_survey_is_no_kind_of_ending():
 
 @pytest.mark.parametrize(
     ("unasked", "named"),
-    [("sms x b survey end", "the first s is sms"), ("a x b close end", "the last action is not survey")],
+    [("sms x b survey end", "the first s is sms"), ("a x b close end", "the last action is close")],
 )
 def test_dialogues_that_are_never_asked_are_left_out(unasked, named):
     log = some_rated("a x b survey end", 5, 60, 60) + some_rated("a y b survey end", 1, 40, 40)
@@ -128,3 +128,54 @@ def test_weights_undo_a_survey_that_flatters_one_action():
         assert model.policy.act(world.states[0]) == "careful"
     assert tctl.estimate_mdp(log, warn=False).policy.act(world.states[0]) == "careful"
     assert world.share_closed(world.trained_on(default_model(log))) == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    ("unrated", "named"),
+    [
+        ("a stall b close gone", "the final s is gone"),
+        ("a stall a stall end", "the last action is stall"),
+        ("a drop end", "the last action is drop"),
+    ],
+    ids=["shown", "cut off", "one decision"],
+)
+def test_a_commonly_unrated_ending_is_not_taken_for_a_missing_survey(unrated, named):
+    rated = "a solve end" if "drop" in unrated else "a ask b solve end"
+    log = some_rated(rated, 5, 100, 100) + some_rated(rated, 2, 100, 100) + some_rated(unrated, None, 800, 0)
+    ratings = Ratings.of(corpus_of(log), None)
+    assert (ratings.stand_in.sum(), ratings.unrated_endings) == (800, f"{named} (0 of 800 rated)")
+
+
+def test_a_hang_up_keeps_its_share_beside_a_sampled_survey():
+    log = some_rated("a x b survey end", 5, 50, 50) + some_rated("a y b survey end", 1, 50, 50)
+    log += some_rated("a x b close end", None, 700, 0) + some_rated("a y gone", None, 200, 0)
+    ratings = Ratings.of(corpus_of(log), None)
+    assert np.average(ratings.stand_in, weights=ratings.weight) == pytest.approx(0.2)
+
+
+@pytest.mark.parametrize(("n_labels", "one_in"), [(4, 20), (12, 5), (150, 5)])
+def test_an_unrated_ending_is_found_across_many_labels(n_labels, one_in):
+    log = [dialogue(f"a x won{i % 3}", None if i % one_in else i % 7) for i in range(4400)]
+    log += [dialogue(f"a y error{i % n_labels}") for i in range(600)]
+    log += [dialogue(f"a y won{i % 3}", None if i % one_in else i % 7) for i in range(1000)]
+    ratings = Ratings.of(corpus_of(log), None)
+    assert ratings.stand_in.nonzero()[0].tolist() == list(range(4400, 5000))
+    assert "the final s is " in ratings.unrated_endings
+
+
+def test_an_ending_is_named_by_every_column_that_marks_it_and_not_counted_as_scored():
+    rows = []
+    for i in range(400):
+        gone = i % 4 == 0
+        rows.append({"dialogue": i, "step": 0, "status": "open", "action": "x"})
+        rows.append(
+            {
+                "dialogue": i,
+                "step": 2 - gone,
+                "status": "gone" if gone else "won",
+                "score": None if gone else i % 5,
+            }
+        )
+    advice = tctl.advise(tctl.read(rows, state=["step", "status"]), warn=False)
+    assert "the final step is 1 and the final status is gone (0 of 100 rated)" in advice.notes[0]
+    assert advice.n_dialogues == 300

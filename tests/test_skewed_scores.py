@@ -6,7 +6,7 @@ import pytest
 import tctl
 from benchmarks import worlds as benchmark
 from tests.world import default_model
-from tests.worlds import KINDS, RareLoss, RareSale, Voucher
+from tests.worlds import KINDS, LateBill, RareLoss, RareSale, Voucher
 
 
 def test_an_action_with_a_rare_large_loss_is_never_called_better():
@@ -33,10 +33,14 @@ def test_rare_large_sales_are_kept():
     log = world.log(20_000)
     assert {change.proposed for change in tctl.advise(log)} == {"enterprise"}
     comparison = tctl.compare(log)
-    assert comparison.best.error == min(result.error for result in comparison)
+    assert comparison.best.error < comparison["paradise"].error
     assert comparison.best.overall.spearman < comparison["paradise"].overall.spearman
     assert "A few large scores" in comparison.verdict[-1]
     assert world.value(world.trained_on(default_model(log))) == pytest.approx(15)
+
+
+def test_errors_within_noise_leave_the_choice_to_the_method_that_sees_actions():
+    assert {tctl.compare(LateBill(seed).log(2000, seed)).best.name for seed in range(8)} == {"additive"}
 
 
 def test_ordinary_scores_choose_the_method_by_ranking():

@@ -94,7 +94,7 @@ def advise(
         trials=trials(search, space, free, is_random),
         features=space.states.names,
         logged_value=paths.mean,
-        n_dialogues=len(scored),
+        n_dialogues=outcome.ratings.n_rated,
         n_groups=paths.n_groups,
         n_states=len(space.states),
         n_compared=len(search.states),

@@ -15,7 +15,7 @@ from tctl._types import Floats, Integers
 from tctl.corpus import Corpus, require_corpus
 from tctl.errors import one_of
 from tctl.recode import compacted
-from tctl.rewards import METHODS, TCTL, RewardModel
+from tctl.rewards import METHODS, TCTL, AdditiveReward, RewardModel
 from tctl.rewards.census import Census
 from tctl.rewards.linear import LinearModel
 from tctl.studies import engine
@@ -123,7 +123,7 @@ class Comparison(Result):
         if self.why_by_error and len(self) > 1:
             lines.append(
                 f"{self.why_by_error}, so the ranking could mislead. The "
-                f"{self.best.name} method comes first because its predictions are nearest to the scores."
+                f"{self.best.name} method comes first because no other predicts the scores clearly better."
             )
         return tuple(lines)
 
@@ -250,6 +250,11 @@ def compare(
     if why_by_error and usable:
         unit = max(result.error for result in methods) or 1.0
         methods.sort(key=lambda r: round(r.error / unit, 9))
+        # A few large scores can swamp what actions do, and only the additive reward tries to see all of it.
+        nearest = methods[0]
+        methods.sort(
+            key=lambda r: not isinstance(r.model, AdditiveReward) or _nearer(nearest, r, target, weight)
+        )
     return Comparison(tuple(methods), length, len(usable), why_by_error if usable else "")
 
 
@@ -277,18 +282,24 @@ def _error_terms(corpus: Corpus, models: list[RewardModel]) -> tuple[Floats, Flo
     return score, None, "A few large scores weigh on the mean" * bool(skewed)
 
 
+def _nearer(one: MethodResult, other: MethodResult, score: Floats, weight: Floats | None) -> bool:
+    """Whether one's error is clearly below the other's."""
+    if not one.error < other.error:
+        return False
+    ours, theirs = (((result.predictions - score) / other.error) ** 2 for result in (one, other))
+    lead = ((theirs - ours) * (1 if weight is None else weight))[~np.isnan(ours)]
+    return bool(lead.sum() > _STANDARD_ERRORS * math.sqrt(len(lead)) * lead.std())
+
+
 def _leads_by_ties(methods: list[MethodResult], score: Floats, fold: Integers) -> bool:
     """Whether the first method predicts clearly worse than another, and leads it only by its ties.
 
     Ranks favour a method that sees one large effect and nothing else, over one that adds the small ones.
     """
     first, nearest = methods[0], min(methods, key=lambda result: result.error)
-    if not nearest.error < first.error:
+    if not _nearer(nearest, first, score, None):
         return False
     known = ~np.isnan(first.predictions - score)
-    ours, theirs = (((result.predictions - score)[known] / first.error) ** 2 for result in (nearest, first))
-    if (lead := theirs - ours).sum() <= _STANDARD_ERRORS * math.sqrt(len(lead)) * lead.std():
-        return False
     in_one_fit = known & (fold == fold[known][0])
 
     def untied(result: MethodResult) -> float:

@@ -111,7 +111,7 @@ def evaluate(
         overlap=overlap,
         propensities="logged" if logged is not None else "estimated",
         randomised=is_random,
-        n_dialogues=n,
+        n_dialogues=outcome.ratings.n_rated,
         n_groups=paths.n_groups,
         notes=outcome.notes,
     )

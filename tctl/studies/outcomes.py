@@ -134,7 +134,11 @@ class Outcome:
         if ratings.stand_in is not None:
             corpus = replace(corpus, score=ratings.score)
         if n_unknown := len(corpus) - ratings.extent["n_scored"]:
-            notes.append(f"{n_unknown:,} of {len(corpus):,} dialogues have no {name} and are left out.")
+            n_unrated = len(corpus) - ratings.n_rated
+            which = "" if n_unrated == n_unknown else f" {n_unknown:,} of those"
+            notes.append(
+                f"{n_unrated:,} of {len(corpus):,} dialogues have no {name} and{which} are left out."
+            )
             known = ~np.isnan(ratings.score)
             corpus, ratings = corpus.take(known), ratings.take(known)
         return cls(corpus, name, (*notes, *ratings.notes), ratings)
