@@ -33,7 +33,7 @@ def write_log(folder, n_decisions, kind):
     part = 0
     while n_decisions > 0:
         corpus = tctl.simulate.restaurant(DIALOGUES_PER_FILE, seed=part)
-        table = tctl.log_table(corpus).to_arrow()
+        table = tctl.log_table(corpus).to_arrow().drop_columns("propensity")
         columns = dict(zip(table.column_names, table.columns, strict=True))
         columns["dialogue"] = compute.binary_join_element_wise(str(part), table["dialogue"], "-")
         save_table(tctl.Table(columns), folder / f"part-{part}.{kind}")

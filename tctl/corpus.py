@@ -108,7 +108,7 @@ class Corpus:
             if group.dtype.kind not in "iu" or group.ndim != 1 or group.min() < 0 or group.max() >= n_groups:
                 return "a dialogue's group does not exist"
         if self.propensity is not None:
-            chances = self.propensity[:1] if _is_uniform(self.propensity) else self.propensity
+            chances = self.propensity[:1] if is_uniform(self.propensity) else self.propensity
             if not 0 < chances.min() <= chances.max() <= 1:
                 decision = int(np.argmin((chances > 0) & (chances <= 1)))
                 return f"the propensity of decision {decision:,} is missing, or not above 0 and at most 1"
@@ -116,7 +116,7 @@ class Corpus:
 
     def __getstate__(self) -> dict[str, Any]:
         state = {column.name: getattr(self, column.name) for column in fields(self)}
-        return state | {"propensity": state["propensity"].item(0)} if _is_uniform(self.propensity) else state
+        return state | {"propensity": state["propensity"].item(0)} if is_uniform(self.propensity) else state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -191,7 +191,7 @@ class Corpus:
         kernels.gather(self.steps, self.offsets, picked, steps)
 
         columns = {name: v[picked] for name in _PER_DIALOGUE if (v := getattr(self, name)) is not None}
-        if _is_uniform(self.propensity):
+        if is_uniform(self.propensity):
             columns["propensity"] = uniform(self.propensity.item(0), len(steps))
         if logged := [
             name for name in _PER_DECISION if getattr(self, name) is not None and name not in columns
@@ -217,7 +217,7 @@ def uniform(propensity: float, n_decisions: int) -> Floats:
     return np.broadcast_to(np.float64(propensity), n_decisions)
 
 
-def _is_uniform(propensity: Floats | None) -> TypeGuard[Floats]:
+def is_uniform(propensity: Floats | None) -> TypeGuard[Floats]:
     return propensity is not None and propensity.strides == (0,)
 
 

@@ -36,9 +36,13 @@ def checked_scores(corpus: Corpus, clip_outliers: bool | None) -> tuple[Floats, 
     if not math.isfinite((abs(found["lowest"]) + abs(found["highest"])) * corpus.n_decisions):
         raise InputError("The scores overflow. Divide them by a constant.")
     if clip_outliers is None or clip_outliers:
-        for code in {found["lowest"], found["highest"]}.intersection(_NO_SCORE_CODES):
-            _refuse_if_apart(corpus, score, code)
+        refuse_codes(corpus, score, found)
     return score, found, notes
+
+
+def refuse_codes(corpus: Corpus, score: Floats, extent: survey.Scores) -> None:
+    for code in {extent["lowest"], extent["highest"]}.intersection(_NO_SCORE_CODES):
+        _refuse_if_apart(corpus, score, code)
 
 
 def _refuse_if_apart(corpus: Corpus, score: Floats, code: float) -> None:

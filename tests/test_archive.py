@@ -51,6 +51,17 @@ def test_a_version_1_file_predicts_as_it_did_and_saves_as_the_latest(method, pre
     assert model.policy.probabilities({"slot": "empty"}) == pytest.approx({"ask": 6 / 7, "close": 1 / 7})
 
 
+def test_version_2_files_keep_their_weighted_evidence_and_their_crosses():
+    model, heard = tctl.load(VERSION_1.with_name("version-2.tctl")), {"stage": "heard"}
+    assert model.policy.act(heard) == "a0"
+    assert model.step_reward(heard, "a0", {"stage": "solved"}, done=True) == pytest.approx(
+        1.353615867, abs=1e-9
+    )
+    model = tctl.load(VERSION_1.with_name("version-2-additive.tctl"))
+    rewards = [model.step_reward({"mood": 0}, action, {"mood": 1}, done=False) for action in ("a0", "a1")]
+    assert rewards == pytest.approx([-0.01863493, -1.039446522], abs=1e-9)
+
+
 @pytest.mark.parametrize("method", tctl.rewards.METHODS.values())
 def test_a_saved_model_is_the_same_model(method, tmp_path):
     table = tctl.log_table(tctl.simulate.restaurant(300)).to_arrow()

@@ -82,6 +82,7 @@ def test_a_no_score_code_is_refused_everywhere(code, times, named):
         lambda log: tctl.evaluate({}, log),
     ]
     uses += [lambda log: tctl.rank_features(log, state=[], candidates=["s"])]
+    uses += [lambda log: fitted(ratings()).rewards(log, anchor=True)]
     for use in uses:
         with pytest.raises(
             tctl.InputError, match=f"{named} the score {code}.*--missing={code}.*--keep-outliers"
@@ -104,6 +105,14 @@ def test_a_code_is_noticed_in_a_small_log_on_a_wide_scale_or_beside_another(scor
 def test_any_other_score_is_used_as_it_is(scores):
     log = [dialogue(f"a x end{i}", score) for i, score in enumerate(scores)] * 40
     assert fitted(log).predict(corpus_of(log))[:3] == approx(scores, rel=1e-6, abs=1e-6)
+
+
+def test_a_code_is_anchored_to_only_once_it_is_called_real(run):
+    fitted(ratings(), tctl.AdditiveReward).save("model.tctl")
+    tctl.log_table(corpus_of(ratings(-99))).to_pandas().to_csv("log.csv", index=False)
+    assert "--keep-outliers" in run("score model.tctl log.csv --anchor", status=2).err
+    last = run("score model.tctl log.csv --anchor --keep-outliers").out.splitlines()[-1]
+    assert float(last.split(",")[3]) == approx(-99)
 
 
 def test_a_high_mark_of_99_is_a_score():

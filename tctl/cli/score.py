@@ -27,6 +27,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="give rewards per turn, with the planner's value of the first state added to the first",
     )
+    parser.add_argument("--keep-outliers", action="store_true", help="anchor to a score such as -99 as it is")
     options.add_table_output(parser)
 
 
@@ -35,6 +36,8 @@ def run(args: Namespace) -> None:
 
     options.check_output(args.output, args)
     model = load(args.model).set_params(n_threads=args.threads)
+    if args.keep_outliers:
+        model.set_params(clip_outliers=False)
     # Columns that are not needed are not read at all, so a fault in them cannot matter.
     columns = dict.fromkeys(options.COLUMNS) | model.read_options
     columns["missing"] = model.outcome_options.get("missing", ())

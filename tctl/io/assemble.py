@@ -15,8 +15,8 @@ from tctl._core.row_codes import RowCoder
 from tctl._core.runs import destinations
 from tctl._labels import MISSING_WORDS, LabelRows, Labels, label_key
 from tctl._parallel import run, stream
-from tctl._types import Codes, Flags, Floats, Integers, Offsets, Steps
-from tctl.corpus import Corpus, Transitions, uniform
+from tctl._types import Codes, Flags, Integers, Offsets, Steps
+from tctl.corpus import Corpus, Transitions, is_uniform, uniform
 from tctl.errors import InputError
 from tctl.io import cells
 from tctl.io.scan import Scan
@@ -79,13 +79,9 @@ def assemble(log: Scan, n_threads: int | None) -> Corpus:
         post=log.finish("post"),
         turn=logged.get("turn"),
         reward=logged.get("reward"),
-        propensity=_propensities(logged.get("propensity")),
+        propensity=logged.get("propensity"),
         layout=request.layout,
     )
-
-
-def _propensities(logged: Floats | None) -> Floats | None:
-    return uniform(logged[0], len(logged)) if logged is not None and not np.ptp(logged) else logged
 
 
 def _no_action(
@@ -235,7 +231,7 @@ class _Linker:
         self.columns.clear()
         if counted:
             parts.pop("turn", None)
-        logged = {role: np.concatenate(parts.pop(role)) for role in list(parts)}
+        logged = {role: _joined(parts.pop(role)) for role in list(parts)}
         if "turn" in logged:
             logged["turn"] = _whole(logged["turn"])
 
@@ -297,6 +293,8 @@ class _Linker:
             )
         decisions = np.flatnonzero(acts)
         logged = {role: values.take(decisions) for role, values in rows.columns.items()}
+        if propensity is not None and not np.ptp(logged["propensity"]):
+            logged["propensity"] = uniform(logged["propensity"][0], len(decisions))
         return keys.take(decisions), rows.last + 1 - np.cumsum(has_final), logged, turns_count
 
 
@@ -342,6 +340,12 @@ class _Piece:
                 "ids, or pass turn=None (--turn '') to use the order of the file.",
             )
         return not (turn[self.first].any() or ((turn[1:] - turn[:-1] != 1) & self.continued[:-1]).any())
+
+
+def _joined(parts: list[NDArray[Any]]) -> NDArray[Any]:
+    if all(is_uniform(part) and part[0] == parts[0][0] for part in parts):
+        return uniform(parts[0][0], sum(map(len, parts)))
+    return np.concatenate(parts)
 
 
 def _whole(turns: NDArray[Any]) -> NDArray[Any]:

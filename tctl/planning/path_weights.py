@@ -9,7 +9,7 @@ import numpy as np
 
 from tctl._codes import sum_by
 from tctl._types import Codes, Floats
-from tctl.corpus import Corpus
+from tctl.corpus import Corpus, is_uniform
 from tctl.planning.chain import share
 from tctl.planning.graph import Graph
 from tctl.planning.margins import effective_size
@@ -43,12 +43,10 @@ def path_weights(corpus: Corpus, graph: Graph, edge_of_move: Codes, ratings: Rat
 
 def _may_vary(corpus: Corpus, graph: Graph, edge_of_move: Codes) -> bool:
     """Whether some pair has two propensities. Reading them all would take longer than the fit."""
-    if corpus.propensity is None:
+    if corpus.propensity is None or is_uniform(corpus.propensity):
         return False
     sample = slice(None, None, corpus.n_decisions // _DECISIONS_SAMPLED | 1)
     chance = corpus.propensity[sample]
-    if chance.strides == (0,):
-        return False
     pair, of_pair = graph.edge_pair[edge_of_move[corpus.steps[sample]]], np.empty(graph.n_pairs)
     of_pair[pair] = chance
     return bool((of_pair[pair] != chance).any())

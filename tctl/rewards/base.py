@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tctl import _archive
+from tctl._core import survey
 from tctl._types import FilePath, Floats, State
 from tctl.corpus import Corpus, require_corpus
 from tctl.errors import InputError, NotFittedError, tell, truth
@@ -17,6 +18,7 @@ from tctl.planning.safe import MIN_COUNT, SafePolicy
 from tctl.rewards import drift
 from tctl.rewards.completion import reversal_notes
 from tctl.rewards.reward import Reward
+from tctl.scores import refuse_codes
 from tctl.states import States
 
 
@@ -123,6 +125,8 @@ class RewardModel(ABC):
         self._require_alike(corpus)
         rewards = self._reward.rewards(corpus, start_bonus, self.n_threads)
         if anchor:
+            if self.get_params().get("clip_outliers") is not False:
+                refuse_codes(corpus, corpus.score, survey.scores(corpus.score))
             rewards += self._reward.anchoring(corpus, self.predict(corpus), start_bonus)
         return rewards
 
