@@ -168,8 +168,11 @@ class Corpus:
     @property
     def turns(self) -> NDArray[Any]:
         """Each decision's logged turn number, or else its position in the dialogue."""
-        if self.turn is not None:
-            return self.turn
+        return self.positions if self.turn is None else self.turn
+
+    @property
+    def positions(self) -> Offsets:
+        """Each decision's place in its dialogue, from 0."""
         return np.arange(self.n_decisions) - np.repeat(self.offsets[:-1], self.lengths)
 
     def visits(self) -> Floats:

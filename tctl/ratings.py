@@ -40,13 +40,15 @@ class Ratings:
     unrated_endings: str = ""
 
     @classmethod
-    def of(cls, corpus: Corpus, clip_outliers: bool | None, level: float = CERTAIN) -> Self:
-        """`level` is the chance of weighting scores that are missing at random."""
+    def of(cls, corpus: Corpus, clip_outliers: bool | None) -> Self:
         score, extent, notes = checked_scores(corpus, clip_outliers)
-        return cls(score, extent, tuple(notes)).for_missing(corpus, level)
+        return cls(score, extent, tuple(notes)).for_missing(corpus, CERTAIN)
 
     def for_missing(self, corpus: Corpus, level: float) -> Self:
-        """These scores, with the weights and stand-ins that the gaps among them call for."""
+        """These scores, with the weights and stand-ins that the gaps among them call for.
+
+        `level` is the chance of weighting scores that are missing at random.
+        """
         if self.extent["n_scored"] == len(corpus):
             return self
         rated = ~np.isnan(self.score)

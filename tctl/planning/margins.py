@@ -1,4 +1,4 @@
-"""95% intervals that hold for skewed scores.
+"""95% intervals that hold for skewed scores, and the bar for many tests at once.
 
 Rare disasters skew scores, and a log that happens to hold few of them looks both good and steady. So the side
 of the long tail gets the first term of the Cornish–Fisher expansion of a studentised mean. That cannot help
@@ -68,6 +68,12 @@ def margins(
     missed = np.multiply(missed, max(1.0, (by_group**2).sum() / ((influence**2).sum() or 1)))
     below, above = margin(squares, np.array([-cubes, cubes]), quantile, missed).tolist()
     return below, above
+
+
+def discovery_bar(p_values: Floats, rate: float, n_tests: int) -> float:
+    """The largest p-value that passes Benjamini and Hochberg's procedure among `n_tests`, or else −1."""
+    ordered = np.sort(p_values)
+    return float(ordered[ordered <= rate * np.arange(1, len(ordered) + 1) / n_tests].max(initial=-1))
 
 
 def effective_size(weight: Floats) -> float:

@@ -55,6 +55,12 @@ def tally(
     return out
 
 
+def others(by_fold: Floats, held_out: int) -> Floats:
+    """The sum of a tally over all folds but one. It is all zeros if there is no other."""
+    kept = (sums for i, sums in enumerate(by_fold) if i != held_out)
+    return np.asarray(sum(kept, np.zeros(by_fold.shape[1:])))
+
+
 def first_steps(corpus: Corpus) -> Integers:
     return corpus.steps[corpus.offsets[:-1]]
 

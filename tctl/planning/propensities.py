@@ -44,7 +44,7 @@ class Freedom:
     #: At most how many of its state's decisions could have taken it.
     reach: Floats
 
-    def possible(self, graph: Graph, is_fixed: Flags) -> Flags:
+    def possible(self, graph: Graph, is_fixed: Flags | np.bool_ = np.False_) -> Flags:
         """The pairs that had a chance whenever their state's action was not a fixed one.
 
         The log cannot tell what any other would do in place of the rest, since it never met their cases.

@@ -37,6 +37,7 @@ from tctl.planning.choices import SOONER, fixed_flags, is_randomised
 from tctl.planning.endings import DRAWS, ROUNDING, Endings, lead
 from tctl.planning.footprint import Footprint
 from tctl.planning.graph import Graph
+from tctl.planning.margins import discovery_bar
 from tctl.planning.policy import allowed_codes
 from tctl.states.space import Space
 
@@ -215,6 +216,5 @@ def _discoveries(gain: Floats, error: Floats, candidate: Flags) -> Flags:
     from scipy.special import stdtr
 
     p_value = stdtr(DRAWS, -gain / error)
-    ordered = np.sort(p_value[candidate])
-    passing = ordered[ordered <= _FALSE_DISCOVERIES * np.arange(1, len(ordered) + 1) / len(ordered)]
-    return np.asarray(candidate & (p_value <= passing.max(initial=-1)))
+    tested = p_value[candidate]
+    return np.asarray(candidate & (p_value <= discovery_bar(tested, _FALSE_DISCOVERIES, len(tested))))

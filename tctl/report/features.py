@@ -27,11 +27,12 @@ def features_report(
     name: str,
 ) -> Page:
     n_helping = sum(result.helps for result in ranking) if selection is None else len(selection.selected)
-    if n_helping:
+    if n_helping and ranking.randomised:
         subject = "1 candidate improves" if n_helping == 1 else f"{n_helping} candidates improve"
-        if not ranking.randomised:
-            subject = f"{plural(n_helping, 'candidate')} {'is' if n_helping == 1 else 'are'} associated with"
-        headline = f"{subject} {'the' if ranking.randomised else 'a better'} policy, of {len(ranking)} tried"
+        headline = f"{subject} the policy, of {len(ranking)} tried"
+    elif n_helping:
+        subject = "1 candidate is" if n_helping == 1 else f"{n_helping:,} candidates are"
+        headline = f"{subject} associated with a better policy, of {len(ranking)} tried"
     else:
         headline = (
             "This log gives no reason to change the state"

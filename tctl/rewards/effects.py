@@ -28,6 +28,7 @@ ENDING = ("last_action", "last_state", "final", "final_state")
 #: Kinds that cross an action with the labels of one state feature, or of two.
 CROSSES = ("next_and_action", "state_and_action", "pair_and_action")
 _BY_ACTION = (*CROSSES, "loop")
+_OF_AN_ACTION = ("action", "last_action", *_BY_ACTION)
 _OF_A_FEATURE = (*CROSSES, "next", "last_state", "final")
 #: The second feature of a pair must have fewer labels than this, to fit in the key.
 PAIRED_LABELS = 64
@@ -171,7 +172,7 @@ class Effect:
         nothing: list[Any] = [None] * len(self.keys)
         column = label = action = nothing
         codes = self._key_codes(space).T
-        if self.kind in ("action", "last_action", *_BY_ACTION):
+        if self.kind in _OF_AN_ACTION:
             action = [action_text(space.action_labels[code]) for code in codes[-1].tolist()]
         whole = {"final_state": space.finals, "loop": space.states}.get(self.kind)
         by_name = {} if whole is None else whole.decode(codes[0])
@@ -200,7 +201,7 @@ class Effect:
         n_codes = [len(labels) for labels in effect._labels(space)]
         wholes = {"turn": 1, "unchanged": 2, "final_state": len(space.finals), "loop": len(space.states)}
         n_codes += [wholes[kind]] if kind in wholes else []
-        n_codes += [len(space.actions)] * (kind in ("action", "last_action", *_BY_ACTION))
+        n_codes += [len(space.actions)] * (kind in _OF_AN_ACTION)
         codes = keys[:, None] if kind == "turn" else effect._key_codes(space)
         _archive.require(np.all((codes >= 0) & (codes < n_codes)), "an effect's keys")
         if kind == "pair_and_action":

@@ -20,6 +20,7 @@ from tctl._core.stepper import Code, LookUp, Stepper
 from tctl._types import Floats
 from tctl.corpus import Corpus
 from tctl.errors import InputError, truth
+from tctl.planning.mdp import first_steps
 from tctl.planning.safe import MIN_COUNT, Evidence, SafePolicy
 from tctl.states.space import Space
 
@@ -92,7 +93,7 @@ class Reward(ABC):
 
     def baselines(self, corpus: Corpus) -> Floats:
         """Each dialogue's prediction less its return without the start bonus."""
-        return self.terms(corpus).before[corpus.steps[corpus.offsets[:-1]]] + self.offset
+        return self.terms(corpus).before[first_steps(corpus)] + self.offset
 
     def anchoring(self, corpus: Corpus, predicted: Floats, start_bonus: bool) -> Floats:
         """What to add to each reward so that a dialogue's return is its score, or else its prediction."""

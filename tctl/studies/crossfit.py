@@ -19,7 +19,7 @@ from tctl._core import counted, payoffs
 from tctl._types import Codes, Floats, Offsets
 from tctl.corpus import Corpus
 from tctl.planning.graph import Graph, sum_rows
-from tctl.planning.mdp import Counts, tally
+from tctl.planning.mdp import Counts, others, tally
 from tctl.states.space import Moves
 from tctl.states.spec import States
 from tctl.studies.folds import count_groups, group_folds, groups_by_name
@@ -106,7 +106,7 @@ class Fold:
         cls, corpus: Corpus, rules: tuple[States, States], gamma: float, blocks: Blocks
     ) -> Iterator[Self]:
         """`rules` are those of the coarse states and of the fine ones."""
-        place, fold = np.divmod(blocks.of_dialogue, np.int32(blocks.n_folds))
+        place, fold = blocks.of_dialogue // np.int32(blocks.n_folds), blocks.fold
         by_fold = tally(corpus, gamma, fold)
         for held_out in range(blocks.n_folds):
             coarse, fine = (Counts.learn(each, corpus, others(by_fold, held_out)) for each in rules)
@@ -158,8 +158,3 @@ class Fold:
             sums = whole - self._with_coarse_rows(left_out)
             sums *= sums[..., :1] > _ROUNDING * whole[..., :1]
             yield sums, all_starts - starts[done : done + at_once]
-
-
-def others(by_fold: Floats, held_out: int) -> Floats:
-    """The sum over all folds but one."""
-    return np.asarray(sum(sums for i, sums in enumerate(by_fold) if i != held_out))

@@ -18,7 +18,7 @@ from tctl.states.space import Moves, Space
 from tctl.states.spec import States
 from tctl.studies.crossfit import Blocks
 from tctl.studies.folds import groups_by_name
-from tctl.studies.forced import carried, free_part, positions
+from tctl.studies.forced import carried, free_part
 from tctl.studies.outcomes import Outcome
 
 #: What is left of an outcome's weight for each further turn that it lies ahead, when only the near counts.
@@ -123,7 +123,7 @@ def _by_propensity(
     space, moves = Space.learn(rules, corpus, visits)
     graph, edge_of_move = Graph.of(space, moves, visits)
     found = Propensities.of(corpus, graph, graph.edge_pair[edge_of_move], weight)
-    possible = found.freedom.possible(graph, np.zeros(graph.n_pairs, np.bool_))
+    possible = found.freedom.possible(graph)
     return (
         found.ratios() if found.freedom.informed.any() else None,
         None if possible.all() else possible[found.pair],
@@ -138,5 +138,5 @@ def _turns_left(corpus: Corpus, discount: float) -> Floats:
 
 def _beyond_turn(values: Floats, corpus: Corpus) -> Floats:
     """Each decision's value less the mean of those at the same position in their dialogues."""
-    position = positions(corpus)
+    position = corpus.positions
     return np.asarray(values - (sum_by(position, values) / np.bincount(position))[position])

@@ -16,6 +16,7 @@ from tctl._labels import Labels
 from tctl._types import Codes, Flags, Floats, Integers
 from tctl.corpus import Corpus
 from tctl.planning.choices import fixed_flags
+from tctl.planning.margins import discovery_bar
 from tctl.planning.mdp import tally
 from tctl.planning.propensities import NO_CHOICE
 from tctl.recode import link
@@ -56,7 +57,7 @@ class Forced:
         turns = (
             np.empty(0, np.bool_) if corpus.propensity is not None else _forced_turns(corpus, moves.action)
         )
-        if len(turns) and "turn" not in names and not fixed[corpus.steps][turns[positions(corpus)]].all():
+        if len(turns) and "turn" not in names and not fixed[corpus.steps][turns[corpus.positions]].all():
             names += ("turn",)
         return cls(fixed, turns, names)
 
@@ -64,18 +65,13 @@ class Forced:
         """A flag per decision of some of the log's dialogues."""
         forced = self.moves[corpus.steps] if self.moves.any() else np.zeros(corpus.n_decisions, np.bool_)
         if len(self.turns):
-            forced |= self.turns[positions(corpus)]
+            forced |= self.turns[corpus.positions]
         return forced if corpus.propensity is None else forced | (corpus.propensity >= NO_CHOICE)
-
-
-def positions(corpus: Corpus) -> Integers:
-    """Each decision's place in its dialogue, from 0."""
-    return (corpus if corpus.turn is None else replace(corpus, turn=None)).turns
 
 
 def _forced_turns(corpus: Corpus, action_of_move: Codes) -> Flags:
     """The positions that always hold one action, as a greeting's does. Propensities would say so."""
-    position, action = positions(corpus), action_of_move[corpus.steps]
+    position, action = corpus.positions, action_of_move[corpus.steps]
     forced = np.zeros(corpus.lengths.max(), np.bool_)
     entry, examples = rank_rows([position, action], [len(forced), int(action.max()) + 1], len(action))
     choices, turn = _Choices.of(action[examples], np.bincount(entry).astype(np.float64)), position[examples]
@@ -147,10 +143,9 @@ class _Choices:
         if not alone.any():
             return alone
         surprise = sum_by(cell, alone * self.draws * np.minimum(self.surprise, -np.log(usual)))
-        chances = np.sort(np.exp(-surprise))
+        chances = np.exp(-surprise)
         n_tests = len(chances) * (int(self.action.max()) + 1) * n_tries
-        passing = chances[chances <= _BY_CHANCE * np.arange(1, len(chances) + 1) / n_tests]
-        return np.asarray(np.exp(-surprise)[cell] <= passing.max(initial=-1))
+        return np.asarray(chances[cell] <= discovery_bar(chances, _BY_CHANCE, n_tests))
 
 
 def _combinations(n_columns: int, n_entries: int) -> Iterator[tuple[int, ...]]:

@@ -21,11 +21,11 @@ from tctl._types import Codes, Floats, Offsets
 from tctl.corpus import Corpus
 from tctl.planning.chain import UNDISCOUNTED, share
 from tctl.planning.graph import Graph, sum_rows
-from tctl.planning.mdp import Counts, tally
+from tctl.planning.mdp import Counts, others, tally
 from tctl.states.space import Space
 from tctl.states.spec import States
 from tctl.studies.contrasts import Contrasts, Disagreement
-from tctl.studies.crossfit import Fold, others
+from tctl.studies.crossfit import Fold
 from tctl.studies.decisions import NEAR, Decisions
 from tctl.studies.estimates import Estimate
 

@@ -109,19 +109,16 @@ class Batched:
     settings: "held_out.Settings"
 
     @staticmethod
-    def suits(model: TabularModel, corpus: Corpus) -> bool:
-        """Whether a dialogue's states, score and weight are the same whatever the model is trained on."""
+    def suits(model: TabularModel) -> bool:
+        """Whether a dialogue's states and score are the same whatever the model is trained on."""
         rules = model.states
         learnt = rules and (
             rules.min_count > 1 or any(isinstance(b, int) for b in (rules.bins or {}).values())
         )
-        if model.learner != "counts" or learnt or model.clip_outliers:
-            return False
-        return Census.of(corpus, rules, clip_outliers=False).weighted.weights is None
+        return model.learner == "counts" and not learnt and not model.clip_outliers
 
     @classmethod
-    def of(cls, model: TabularModel, corpus: Corpus) -> Self:
-        census = Census.of(corpus, model.states, clip_outliers=False)
+    def of(cls, model: TabularModel, corpus: Corpus, census: Census) -> Self:
         graph = census.graph
         edges = census.edge_of_move.astype(narrowest(graph.n_edges))[corpus.steps]
         # Ties decide where the second policy iteration starts, which shows only if it may stop early.
@@ -191,6 +188,9 @@ def _fit_for(alike: list[Any], corpus: Corpus) -> OneByOne | Batched:
         model = TCTL(**model.get_params())
     # A mistake in the parameters or the log must be an error, and not a curve of NaN.
     _fitted(model, corpus)
-    if tabular and Batched.suits(model, corpus):
-        return Batched.of(model, corpus)
+    if tabular and Batched.suits(model):
+        census = Census.of(corpus, model.states, clip_outliers=False)
+        # Weights are learnt within each split, which the kernel cannot do.
+        if census.weighted.weights is None:
+            return Batched.of(model, corpus, census)
     return OneByOne(corpus, model, _paper_predictions if split else _own_prediction)

@@ -13,7 +13,7 @@ from tctl.planning.chain import Chain
 from tctl.planning.choices import is_randomised
 from tctl.planning.graph import Graph
 from tctl.planning.margins import FAR, far_scores
-from tctl.planning.mdp import first_steps
+from tctl.planning.mdp import first_steps, others, tally
 from tctl.planning.propensities import Propensities, has_propensities
 from tctl.ratings import Ratings
 from tctl.states.space import Moves
@@ -89,11 +89,8 @@ class Paths:
     @cached_property
     def _edges_by_fold(self) -> Floats:
         """The weighted count of each edge in each fold."""
-        n_edges, lengths = self.graph.n_edges, self.corpus.lengths
-        cells = np.repeat(self.fold * np.intp(n_edges), lengths) + self.edge_of_move[self.corpus.steps]
-        weight = None if self.ratings.weight is None else np.repeat(self.weight, lengths)
-        counts = np.bincount(cells, weight, (self.fold.max() + 1) * n_edges)
-        return counts.astype(np.float64).reshape(-1, n_edges)
+        weight = None if self.ratings.weight is None else np.repeat(self.weight, self.corpus.lengths)
+        return tally(self.corpus, 1.0, self.fold, self.edge_of_move, self.graph.n_edges, weight)[..., 0]
 
     @cached_property
     def chain(self) -> Chain:
@@ -103,7 +100,7 @@ class Paths:
     def training(self) -> list[Chain]:
         """For each fold, the MDP of the other folds."""
         counts = self._edges_by_fold
-        return [Chain(self.graph, np.delete(counts, fold, axis=0).sum(axis=0)) for fold in range(len(counts))]
+        return [Chain(self.graph, others(counts, fold)) for fold in range(len(counts))]
 
     @cached_property
     def pair_count(self) -> Floats:

@@ -60,7 +60,7 @@ class Support:
 
         self._untried = np.zeros(graph.n_pairs)
         if paths.propensities is not None:
-            possible = paths.propensities.freedom.possible(graph, np.zeros(graph.n_pairs, np.bool_))
+            possible = paths.propensities.freedom.possible(graph)
             self._untried = added * ~(possible | thin)
         # One more dialogue with a far score would count as those do that the policy changes, or else as one.
         moved = np.abs(estimate.weight - paths.weight)
