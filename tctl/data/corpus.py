@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tctl._core.corpus import steps as kernels
+from tctl._util.array_checks import packed
 from tctl._util.types import Codes, Flags, Floats, Integers, Offsets, Steps
 from tctl.data.content import Content
 from tctl.data.labels import LabelRows
@@ -230,9 +231,18 @@ class Corpus:
         """Each decision's place in its dialogue, from 0."""
         return np.arange(self.n_decisions) - np.repeat(self.offsets[:-1], self.lengths)
 
-    def visits(self) -> Floats:
-        """How often each of `transitions` was taken."""
-        return np.bincount(self.steps, minlength=len(self.transitions)).astype(np.float64)
+    def visits(self, weight: ArrayLike | None = None) -> Floats:
+        """How often each of `transitions` was taken.
+
+        Args:
+            weight: Per dialogue, what each of its decisions counts for. The default is 1.
+        """
+        per_dialogue = None if weight is None else packed(np.asarray(weight), np.float64)
+        if per_dialogue is not None and per_dialogue.shape != (len(self),):
+            raise InputError(f"Give {len(self):,} weights, one per dialogue.")
+        visits = np.zeros(len(self.transitions))
+        kernels.sum_by_step(self.steps, self.offsets, per_dialogue, visits)
+        return visits
 
     def take(self, dialogues: ArrayLike | slice) -> Self:
         """A corpus of some dialogues, with all their columns.
@@ -242,16 +252,18 @@ class Corpus:
         """
         try:
             index = dialogues if isinstance(dialogues, slice) else np.asarray(dialogues)
-            picked = np.arange(len(self))[index].copy()
+            is_mask = isinstance(index, np.ndarray) and index.dtype == bool and index.shape == (len(self),)
+            picked = np.asarray(index).nonzero()[0] if is_mask else np.arange(len(self))[index].copy()
         except (IndexError, TypeError, ValueError) as error:
             raise InputError(f"take needs positions below {len(self)} or a mask that long: {error}") from None
         if picked.ndim != 1 or not len(picked):
             raise InputError("take needs a flat list that picks at least one dialogue.")
-        return self._beginnings(picked, self.offsets[picked + 1] - self.offsets[picked])
+        return self._beginnings(picked, self.offsets[1:][picked] - self.offsets[picked])
 
     def _beginnings(self, picked: Offsets, lengths: Offsets) -> Self:
         """The first decisions of some dialogues, whose positions and lengths are trusted."""
-        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        offsets = np.zeros(len(picked) + 1, np.int64)
+        np.cumsum(lengths, out=offsets[1:])
         steps = np.empty(offsets[-1], self.steps.dtype)
         kernels.gather(self.steps, self.offsets[picked], offsets, steps)
 

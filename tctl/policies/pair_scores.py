@@ -64,8 +64,7 @@ class PairScores:
             weight = np.where(ended, weight, weight.sum() / ended.sum())
 
         def by_pair(per_dialogue: Floats) -> Floats:
-            by_move = sum_by(corpus.steps, np.repeat(per_dialogue, corpus.lengths), len(pair_of_move))
-            return sum_by(pair_of_move, by_move, graph.n_pairs)
+            return sum_by(pair_of_move, corpus.visits(per_dialogue), graph.n_pairs)
 
         mass = by_pair(weight)
         mean = at_most = instead = at_least = np.array([share(by_pair(weight * row), mass) for row in scores])

@@ -28,10 +28,31 @@ def count_endings(const step_t[::1] steps, const i64[::1] offsets, i64 n_inner, 
 
 def gather(const step_t[::1] steps, const i64[::1] starts, const i64[::1] offsets, step_t[::1] out):
     """Fill each dialogue of `out`, which `offsets` delimit, with the steps from its start on."""
-    cdef i64 i
+    cdef i64 i, size, first = 0, n = starts.shape[0]
     with nogil:
-        for i in range(starts.shape[0]):
-            memcpy(&out[offsets[i]], &steps[starts[i]], (offsets[i + 1] - offsets[i]) * sizeof(step_t))
+        for i in range(1, n + 1):
+            # Neighbours are copied together.
+            if i == n or starts[i] - starts[first] != offsets[i] - offsets[first]:
+                size = (offsets[i] - offsets[first]) * sizeof(step_t)
+                memcpy(&out[offsets[first]], &steps[starts[first]], size)
+                first = i
+
+
+def sum_by_step(
+    const step_t[::1] steps, const i64[::1] offsets, const double[::1] per_dialogue, double[::1] out
+):
+    """Add to each transition's entry a dialogue's number, or 1 if there are none, whenever it takes it."""
+    cdef i64 i, dialogue = 0
+    if per_dialogue is None:
+        with nogil:
+            for i in range(steps.shape[0]):
+                out[steps[i]] += 1
+        return
+    with nogil:
+        # One flat loop, since a loop per dialogue would mispredict its last branch every time.
+        for i in range(steps.shape[0]):
+            out[steps[i]] += per_dialogue[dialogue]
+            dialogue += i + 1 == offsets[dialogue + 1]
 
 
 def sum_returns(

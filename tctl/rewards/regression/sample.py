@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from tctl._core.corpus import steps
-from tctl._util.codes import rank_keys, sum_by
+from tctl._util.codes import rank_keys
 from tctl._util.types import Floats, Integers, Offsets, Steps
 from tctl.rewards.regression.training import Training
 
@@ -25,10 +25,11 @@ class Sample:
     @classmethod
     def of(cls, training: Training) -> Self:
         corpus, scored = training.corpus, np.flatnonzero(~np.isnan(training.score))
-        size = max(_ENOUGH_DIALOGUES, int(_ENOUGH_TURNS / corpus.lengths[scored].mean()))
+        lengths = corpus.lengths
+        size = max(_ENOUGH_DIALOGUES, int(_ENOUGH_TURNS / lengths[scored].mean()))
         if len(scored) > size:
             scored = np.sort(np.random.default_rng(0).choice(scored, size, replace=False))
-        offsets = np.append(0, corpus.lengths[scored].cumsum())
+        offsets = np.append(0, lengths[scored].cumsum())
         taken = np.empty(offsets[-1], corpus.steps.dtype)
         steps.gather(corpus.steps, corpus.offsets[scored], offsets, taken)
         position, transitions = rank_keys(taken.astype(np.int64), len(corpus.transitions))
@@ -42,7 +43,9 @@ class Sample:
 
     def by_transition(self, per_dialogue: Floats) -> Floats:
         """Sums a number for each dialogue over the turns that take each of `transitions`."""
-        return sum_by(self.steps, np.repeat(per_dialogue, np.diff(self.offsets)), len(self.transitions))
+        sums = np.zeros(len(self.transitions))
+        steps.sum_by_step(self.steps, self.offsets, per_dialogue, sums)
+        return sums
 
     def residuals(self, earned: Floats) -> Floats:
         """The errors of a model in which each of `transitions` earns so much, less their mean."""

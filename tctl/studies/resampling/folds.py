@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from tctl._core.studies.splits import Role
+from tctl._util.codes import rank_keys
 from tctl._util.limits import MAX_REPEATS
 from tctl._util.types import Codes, Integers, Steps
 from tctl.data.corpus import Corpus
@@ -59,12 +60,12 @@ def groups_by_name(corpus: Corpus) -> Integers:
     names = corpus.groups if grouped else corpus.id_column
     group = np.arange(len(corpus)) if corpus.group is None else corpus.group
     if names is None or isinstance(names, np.ndarray):
-        place = group if names is None else names[group]
-    else:
-        from pyarrow import compute
+        return np.unique(group if names is None else names[group], return_inverse=True)[1]
+    from pyarrow import compute
 
-        place = compute.rank(names, tiebreaker="dense").to_numpy()[group]
-    return np.unique(place, return_inverse=True)[1]
+    # Not `to_numpy`, which imports pandas.
+    place = np.from_dlpack(compute.rank(names, tiebreaker="dense")).astype(np.int64) - 1
+    return rank_keys(place[group], len(names))[0].astype(np.int64) if grouped else place
 
 
 def count_groups(group: Integers) -> int:
