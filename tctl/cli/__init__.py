@@ -1,6 +1,12 @@
-"""The `tctl` command. Each subcommand is a module with `add_arguments` and `run`, which may give a status."""
+"""The `tctl` command. Each subcommand is a module with `add_arguments` and `run`, which may give a status.
+
+A module's docstring is its command's help. What follows a line of three dashes comes after the options.
+"""
 
 import argparse
+import atexit
+import gc
+import importlib
 import io
 import os
 import sys
@@ -9,34 +15,27 @@ from typing import NoReturn
 
 from tctl._util.words import printable
 from tctl._version import __version__
-from tctl.cli import (
-    advise,
-    audit,
-    demo,
-    evaluate,
-    features,
-    fit,
-    releases,
-    reproduce,
-    review,
-    score,
-    simulate,
-)
 from tctl.errors import InputError
 
-_COMMANDS = {
-    "advise": advise,
-    "audit": audit,
-    "demo": demo,
-    "evaluate": evaluate,
-    "features": features,
-    "fit": fit,
-    "releases": releases,
-    "reproduce": reproduce,
-    "review": review,
-    "score": score,
-    "simulate": simulate,
-}
+_COMMANDS = (
+    *("demo", "review", "fit", "score", "audit", "releases"),
+    *("advise", "evaluate", "features", "simulate", "reproduce"),
+)
+_ABOUT = """\
+Learn a per-turn reward and a policy from scored conversations.
+
+  tctl demo                              see it work on simulated chats
+  tctl review chats.jsonl                what goes wrong, and which conversations to read
+  tctl fit chats.jsonl -o reward.tctl    learn a reward"""
+_RULES = """\
+`tctl COMMAND --help` has examples and options. An option that takes a list may be repeated: --state a
+--state b is --state a,b.
+
+Results go to stdout. Notes go to stderr, and so does progress when that is a terminal. An output file is
+written whole or not at all, and never over an input.
+
+The exit status is 0 on success, 1 if `tctl audit` finds that a reward can be gamed, 2 after a mistake, and
+130 after Ctrl-C."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -44,24 +43,81 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(
-        prog="tctl", description="Learn a per-turn reward and a policy from scored conversations."
-    )
+class _Help(argparse.HelpFormatter):
+    """Fits each paragraph to the terminal, but for the indented ones, which are examples and tables."""
+
+    def _fill_text(self, text: str, width: int, indent: str) -> str:
+        fill = super()._fill_text
+        parts = text.strip("\n").split("\n\n")
+        return "\n\n".join(part if part.startswith(" ") else fill(part, width, indent) for part in parts)
+
+
+def build_parser(commands: Sequence[str] = _COMMANDS) -> argparse.ArgumentParser:
+    """The parser of the `tctl` command. Only the modules of these `commands` are imported."""
+    parser = _Parser(prog="tctl", description=_ABOUT, epilog=_RULES, formatter_class=_Help)
     parser.add_argument("--version", action="version", version=f"tctl {__version__}")
-    commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, module in _COMMANDS.items():
-        command = commands.add_parser(
-            name, help=module.__doc__, description=module.__doc__, allow_abbrev=False
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in commands:
+        module = importlib.import_module(f"tctl.cli.{name}")
+        description, _, epilog = (module.__doc__ or "").partition("\n\n---\n\n")
+        command = subparsers.add_parser(
+            name,
+            help=description.partition("\n")[0],
+            description=description,
+            epilog=epilog,
+            formatter_class=_Help,
+            allow_abbrev=False,
         )
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print JSON, for scripts")
         command.add_argument("--threads", type=int, metavar="N", help="default: every core allowed")
         command.set_defaults(run=module.run)
+        command.usage = _usage(command)
     return parser
 
 
+def _usage(command: argparse.ArgumentParser) -> str:
+    """Only what must be given, since a line with every option would fill the screen."""
+    words = ["%(prog)s"]
+    for action in command._actions:
+        if action.required:
+            words += [*action.option_strings[:1], str(action.metavar)]
+        elif not action.option_strings:
+            words.append(f"[{'|'.join(action.choices or ())}]")
+    return " ".join([*words, "[options]"])
+
+
+def _parse(argv: Sequence[str]) -> argparse.Namespace:
+    first = next(iter(argv), "")
+    needed = [first] if first in _COMMANDS else [] if first == "--version" else _COMMANDS
+    return build_parser(needed).parse_args(argv)
+
+
+def _own_the_process() -> None:
+    """Settings that would be rude in a library."""
+    # BLAS is held to one thread anyway, and its others would spin on the cores that read the log.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports make many objects and no garbage, and the last collection frees nothing that the exit does not.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+
+
+def _keep_pandas_out() -> None:
+    """pyarrow's first array imports pandas, if it is installed, which takes longer than most commands do.
+    Hidden from that one look, it can still be imported by a user's function."""
+    import pyarrow
+
+    if "pandas" not in sys.modules:
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        try:
+            pyarrow.array([])
+        finally:
+            del sys.modules["pandas"]
+
+
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:
+        _own_the_process()
     if sys.stderr is None:  # `print` would send the notes to stdout, among the results.
         sys.stderr = io.StringIO()
     if sys.stdout is None:
@@ -70,7 +126,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     status = 0
     try:
-        args = _parser().parse_args(argv)
+        args = _parse(sys.argv[1:] if argv is None else argv)
+        if argv is None:
+            _keep_pandas_out()
         status = args.run(args) or 0
         sys.stdout.flush()
     except BrokenPipeError:

@@ -242,6 +242,9 @@ def _read_events(log: str, defaults: dict[str, Any], options: dict[str, Any], tu
 
 
 def _is_chat(log: str, defaults: dict[str, Any]) -> bool:
+    # The imports would slow the commonest case.
+    if log.lower().endswith((".csv", ".tsv")) and os.path.isfile(log):
+        return False
     from tctl.transcripts.conversations import looks_like_transcripts
     from tctl.transcripts.decisions import FEATURES
 

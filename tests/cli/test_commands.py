@@ -290,6 +290,26 @@ def test_importing_tctl_loads_no_heavy_library():
     assert not {"pyarrow", "rich", "pandas", "scipy"} & set(loaded.split())
 
 
+def test_a_command_imports_only_what_it_needs(tmp_path):
+    def loaded(*arguments):
+        code = "import atexit, sys, tctl.cli; atexit.register(lambda: print(*sys.modules)); tctl.cli.main()"
+        return set(subprocess.check_output([sys.executable, "-c", code, *arguments], text=True).split())
+
+    assert "numpy" not in loaded("--version")
+    log = str(tmp_path / "log.csv")
+    assert not {"pandas", "tctl.cli.fit"} & loaded("simulate", "-n", "50", "-o", log)
+    assert not {"pandas", "tctl.transcripts"} & loaded("fit", log, "--state", "food")
+
+
+def test_a_users_function_may_still_use_pandas(tmp_path):
+    (tmp_path / "chats.jsonl").write_text("\n".join(map(json.dumps, tctl.simulate.shop_chats(30))))
+    (tmp_path / "own.py").write_text(
+        "import pyarrow\ndef state(messages): return {'n': len(pyarrow.table({'a': [1]}).to_pandas())}"
+    )
+    command = [sys.executable, "-m", "tctl", "review", "chats.jsonl", "--features", "own.py:state"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+
+
 def test_a_model_remembers_how_its_log_spelt_no_action(tmp_path, capsys):
     log, saved = tmp_path / "log.csv", str(tmp_path / "model.tctl")
     log.write_text("dialogue,s,action,score\n1,a,ask,1\n1,b,NA,\n2,a,ask,5\n2,c,NA,\n")
