@@ -107,12 +107,17 @@ def _keep_pandas_out() -> None:
     Hidden from that one look, it can still be imported by a user's function."""
     import pyarrow
 
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        try:
-            pyarrow.array([])
-        finally:
-            del sys.modules["pandas"]
+    class NoPandas:
+        @staticmethod
+        def find_spec(name: str, *_: object) -> None:
+            if name == "pandas":
+                raise ModuleNotFoundError(name)
+
+    sys.meta_path.insert(0, NoPandas)
+    try:
+        pyarrow.array([])
+    finally:
+        sys.meta_path.remove(NoPandas)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
