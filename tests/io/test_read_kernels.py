@@ -6,9 +6,10 @@ import io
 import numpy as np
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from tctl._core.text.csv_cells import split_cells
 from tctl._core.text.dialogue_rows import agree, destinations
 from tctl._core.text.quotes import whole_rows
 from tctl._core.text.row_codes import RowCoder, run_starts
@@ -98,3 +99,49 @@ def test_text_is_cut_between_rows(text, n):
     assert first + rest == parsed(text, skipinitialspace=True)
     if '"' not in text:
         assert end >= text[:n].rfind("\n") + 1
+
+
+_CELLS = [
+    "",
+    "a",
+    " ",
+    "茶",
+    "b" * 33,
+    '""',
+    '"a,b"',
+    '"a""b"',
+    '"\r\n"',
+    'a"b',
+    '"a"b"c',
+    '"' + "c," * 40 + '"',
+]
+
+
+@given(
+    st.one_of(
+        st.text('a,"\n\r ', min_size=1, max_size=40),
+        st.builds(
+            lambda rows, times, end: end.join(map(",".join, rows * times)),
+            st.lists(st.tuples(*[st.sampled_from(_CELLS)] * 3), min_size=1, max_size=9),
+            st.integers(1, 40),
+            st.sampled_from(["\n", "\r", "\r\n", "\n\n", "\n ,\r\n"]),
+        ),
+    ),
+    st.lists(st.integers(0, 2), min_size=1, unique=True),
+)
+def test_cells_are_split_as_python_splits_them(text, kept):
+    lines = io.StringIO(text, newline="").readlines()
+    reader, rows, wrong, done = csv.reader(lines), [], 0, 0
+    for row in reader:
+        written, done = "".join(lines[done : reader.line_num]), reader.line_num
+        if len(row) in (0, 3):
+            rows.append(row or [""] * 3)
+        elif written.removesuffix("\n").removesuffix("\r").strip(' ,"'):
+            wrong = len(row)
+            break
+    block = memoryview(bytearray(text.encode()))
+    # The reader refuses a quotation mark that is never closed before it gets here.
+    assume(not whole_rows(memoryview(bytearray(block)), ord(","), 99, True)[1])
+    n_rows, wrong_width, buffers = split_cells(block, ord(","), 3, kept, pa.allocate_buffer)
+    columns = [pa.Array.from_buffers(pa.string(), n_rows, [None, *pair]).to_pylist() for pair in buffers]
+    assert (columns, wrong_width) == ([[row[i] for row in rows] for i in kept], wrong)

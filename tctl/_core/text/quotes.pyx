@@ -85,7 +85,7 @@ def whole_rows(u8[::1] text, u8 separator, i64 width, bint final):
     """How many bytes are whole rows, and whether the next row has a quotation mark that swallows lines.
 
     `text` starts with a row of `width` cells, and is `final` if the file ends with it. Spaces before an
-    opening quotation mark are moved behind it, because Arrow takes the mark for text otherwise.
+    opening quotation mark are moved behind it, because only a cell's first byte can open it.
     """
     cdef (i64, bint) found = (0, False)
     if len(text):

@@ -1,14 +1,13 @@
 """CSV and its relatives, as programs write them and as people save or type them.
 
-Arrow parses the data. Python's csv module finds the header, and the line that a message is about.
+A kernel splits the data. Python's csv module finds the header, and the line that a message is about.
 """
 
 import csv
 import heapq
 import io
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice, tee
@@ -16,8 +15,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 from pyarrow import compute
-from pyarrow import csv as arrow_csv
 
+from tctl._core.text.csv_cells import split_cells
 from tctl._core.text.quotes import whole_rows
 from tctl.errors import InputError
 from tctl.io.columns import MAX_TITLE_ROWS, BadRowError, Batch, Loader, Request, Source
@@ -86,6 +85,11 @@ def _fail(error: BadRowError) -> Batch:
     raise error
 
 
+def _end(offsets: Any) -> int:
+    """Where a column's bytes end. Its buffer has room to spare."""
+    return memoryview(offsets).cast("i")[-1]
+
+
 @dataclass
 class _Body:
     file: TextFile
@@ -111,51 +115,37 @@ class _Body:
             yield partial(_fail, error)
 
     def _load(self, block: memoryview) -> Batch:
-        with suppress(pa.ArrowInvalid):
-            return self._parse(block)
-        lines = io.StringIO(str(block, "utf-8", "replace"), newline="")
-        widths = [len(row.cells) for row in self._counted(lines)]
-        if len(widths) > 1 and set(widths) - {0} == {len(self.header.cells) + 1}:
-            raise BadRowError(
-                0,
-                "every row has one cell more than the header, as when R writes row names. Add a name for "
-                "that column to the header, or write the file with row.names=FALSE.",
-            )
-        for index, width in enumerate(widths):
-            if width not in (0, len(self.header.cells)):
-                raise BadRowError(
-                    index,
-                    f"the row has {width} cells but the header has {len(self.header.cells)}. Put "
-                    f"quotes around text that holds {self.header.separator!r}, fill in missing cells, or "
-                    "delete the row if it is a note.",
-                )
-        try:
-            return self._parse(block, lambda row: "skip" if self._is_blank(row.text) else "error")
-        except pa.ArrowInvalid as error:
-            raise BadRowError(0, f"the rows from here on cannot be read ({error}). Check them.") from None
-
-    def _parse(self, block: memoryview, on_wrong_width: Callable[[Any], str] | None = None) -> Batch:
-        names = [str(position) for position in range(len(self.header.cells))]
-        wanted = sorted({names[position] for position in self.positions.values()})
-        table = arrow_csv.read_csv(
-            pa.py_buffer(block),
-            arrow_csv.ReadOptions(
-                column_names=names, block_size=min(len(block) + 1, 1 << 30), use_threads=False
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=self.header.separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=on_wrong_width,
-            ),
-            # Inferring types would make 007 and 7 one id, and take the label NA for a missing value.
-            arrow_csv.ConvertOptions(include_columns=wanted, column_types=dict.fromkeys(wanted, pa.binary())),
-        )
-        batch = {name: table[names[position]] for name, position in self.positions.items()}
+        kept = sorted(set(self.positions.values()))
+        separator, width = ord(self.header.separator), len(self.header.cells)
+        n_rows, wrong_width, buffers = split_cells(block, separator, width, kept, pa.allocate_buffer)
+        if wrong_width:
+            raise self._misfit(block, n_rows, wrong_width)
+        # Inferring types would make 007 and 7 one id, and take the label NA for a missing value.
+        columns = {
+            position: pa.Array.from_buffers(pa.binary(), n_rows, [None, offsets, data[: _end(offsets)]])
+            for position, (offsets, data) in zip(kept, buffers, strict=True)
+        }
+        batch = {name: columns[position] for name, position in self.positions.items()}
         return batch | {
             name: compute.replace_substring_regex(batch[name], "^ +", "")
             for name in self.padded & batch.keys()
         }
+
+    def _misfit(self, block: memoryview, index: int, width: int) -> BadRowError:
+        lines = io.StringIO(str(block, "utf-8", "replace"), newline="")
+        widths = [len(row.cells) for row in self._counted(lines)]
+        if len(widths) > 1 and set(widths) - {0} == {len(self.header.cells) + 1}:
+            return BadRowError(
+                0,
+                "every row has one cell more than the header, as when R writes row names. Add a name for "
+                "that column to the header, or write the file with row.names=FALSE.",
+            )
+        return BadRowError(
+            index,
+            f"the row has {width} cells but the header has {len(self.header.cells)}. Put quotes around text "
+            f"that holds {self.header.separator!r}, fill in missing cells, or delete the row if it is a "
+            "note.",
+        )
 
     def _is_blank(self, text: str) -> bool:
         return not text.strip(' \t"' + self.header.separator)
