@@ -82,7 +82,7 @@ def read_events(
     one_of("case", case, ("error", "merge", "keep"))
     if speaker is None:
         raise InputError("speaker= must be the name of one column, not None.")
-    single_roles(speaker=speaker, text=text, act=act)
+    single_roles(dialogue=dialogue, speaker=speaker, text=text, act=act)
     state = None if state is None else column_names("state", state)
     roles = single_roles(score=score, completed=completed, group=group, pre=pre, post=post)
     roles |= listed_roles(numbers=numbers, hidden=hidden, keep=keep, turn=turn or None)

@@ -4,7 +4,9 @@ import contextlib
 import copy
 import functools
 import io
+import itertools
 import json
+import os
 import pickle
 import random
 import struct
@@ -16,11 +18,13 @@ import numpy as np
 import pytest
 
 import tctl
+from tctl import trainers
 from tctl._util import archive as _archive
 from tctl.cli import main
 from tctl.rewards import METHODS
 from tests.inputs.chats import conversations
 
+N_FORGERIES = int(os.environ.get("TCTL_FORGERIES", 25))
 RULES = tctl.States(
     bins={"t": 3},
     merge={"food": {"filled": "confirmed"}},
@@ -29,6 +33,8 @@ RULES = tctl.States(
     features=["food", "t"],
 )
 TABLE = {"state": ["food", "area", "t"]}
+TASKS = {"group": "task", "hidden": ["trial"]}
+CHATS = conversations(30, most_turns=4)
 CASES = {
     **{name: (method(), TABLE) for name, method in METHODS.items()},
     **{f"{name} with rules": (method(states=RULES), TABLE) for name, method in METHODS.items()},
@@ -36,13 +42,17 @@ CASES = {
     "feature basis": (tctl.TCTL(basis="features"), TABLE),
     "no state": (tctl.AdditiveReward(states=tctl.States(features=[])), TABLE),
     "two action columns": (tctl.AdditiveReward(), {"state": ["food"], "action": ["action", "again"]}),
-    "transcripts": (tctl.TCTL(), None),
-    "learnt states": (tctl.TCTL(states=tctl.States(learn=True)), None),
+    "transcripts": (tctl.TCTL(), {}),
+    "learnt states": (tctl.TCTL(states=tctl.States(learn=True)), {}),
+    "learnt states of tasks": (tctl.AdditiveReward(states=tctl.States(learn=True)), TASKS),
     "content of a table": (
         tctl.ContentReward(states=RULES),
         {"state": TABLE["state"], "numbers": ["turn_number"]},
     ),
-    "content of transcripts": (tctl.ContentReward(agent_text=True), None),
+    "content of transcripts": (tctl.ContentReward(agent_text=True), {}),
+    "content of tasks": (tctl.ContentReward(), TASKS),
+    "content of events": (tctl.ContentReward(), {"speaker": "role", "text": "content"}),
+    "selected policy": (None, TABLE),
 }
 ODD_VALUES = [None, True, False, 0, 1, -1, 2, 7, 2**31, -(2**63), 10**400, 0.0, 0.5, 1.0, 1e308, 5e-324]
 ODD_VALUES += [
@@ -73,13 +83,23 @@ ODD_ENTRIES = {
 def fitted(case):
     """The model, its corpus, and the name and bytes of its log."""
     model, columns = CASES[case]
-    if columns is None:
-        chats = conversations(30, most_turns=4)
-        corpus, log = tctl.read_transcripts(chats), ("log.json", json.dumps(chats).encode())
+    if "speaker" in columns:
+        rows = [
+            {"dialogue": i, "score": chat["score"], **message}
+            for i, chat in enumerate(tctl.simulate.shop_chats(30))
+            for message in chat["messages"]
+            if message.keys() == {"role", "content"}
+        ]
+        corpus, log = tctl.read_events(rows, **columns), ("log.json", json.dumps(rows).encode())
+    elif "state" not in columns:
+        corpus, log = tctl.read_transcripts(CHATS, **columns), ("log.json", json.dumps(CHATS).encode())
     else:
         frame = tctl.log_table(tctl.simulate.restaurant(80)).to_pandas()
         frame = frame.assign(t=frame["turn"].fillna(0) % 4, again=frame["action"], turn_number=frame["turn"])
         corpus, log = tctl.read(frame, **columns), ("log.csv", frame.to_csv(index=False).encode())
+    if model is None:
+        selection = tctl.select_features(corpus, state=["food", "t"], candidates=["area"], warn=False)
+        return selection.policy, corpus, *log
     return model.clone().fit(corpus, warn=False), corpus, *log
 
 
@@ -172,20 +192,33 @@ def ask_everything(part, corpus, states):
     repr(part)
 
 
+def use_live(model):
+    if live := attempt(tctl.LiveRewards, model, group=0):
+        messages = CHATS[0]["messages"]
+        for n, ask in itertools.product(range(len(messages)), [live.state, live.reward, live.expected_score]):
+            attempt(ask, messages[: n + 1])
+        attempt(live.rewards, messages, done=True)
+    attempt(trainers.advantages, model, [chat["messages"] for chat in CHATS[:2]])
+
+
 def use(model, corpus):
     row = tctl.log_table(corpus.take([0]))[0]
     states = [row, dict.fromkeys(row, "9")]
     parts = [getattr(model, name, None) for name in ("shaping", "aware", "greedy_policy")]
-    policy = attempt(getattr, model, "policy", None)
+    is_reward = isinstance(model, tctl.RewardModel)
+    policy = attempt(getattr, model, "policy", None) if is_reward else model
     for part in [model, policy, *parts]:
         ask_everything(part, corpus, states)
-    attempt(model.rewards, corpus, anchor=True)
+    if is_reward:
+        attempt(model.set_params(n_threads=None).rewards, corpus, anchor=True)
+        attempt(tctl.audit, model, corpus, n_dialogues=3)
+        use_live(model)
     if policy is not None:
         attempt(tctl.evaluate, policy, corpus)
     assert model.read_options.keys() >= {"state"}
     pickle.dumps(model)
     model.save("again.tctl")
-    assert repr(tctl.load("again.tctl")) == repr(model.set_params(n_threads=None))
+    assert repr(tctl.load("again.tctl")) == repr(model)
 
 
 def forge_and_use(case, seed):
@@ -215,7 +248,7 @@ def _in_an_empty_folder(tmp_path, monkeypatch):
 @pytest.mark.filterwarnings("ignore::tctl.TctlWarning")
 @pytest.mark.parametrize("case", CASES)
 def test_a_forged_model_is_refused_or_works(case):
-    assert {forge_and_use(case, seed) for seed in range(25)} == {True, False}
+    assert {forge_and_use(case, seed) for seed in range(N_FORGERIES)} == {True, False}
 
 
 def bomb(member, compression, claimed=None):

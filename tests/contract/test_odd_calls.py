@@ -11,10 +11,11 @@ import pytest
 from scipy import sparse
 
 import tctl
-from tctl import simulate
+from tctl import simulate, trainers
+from tctl.hiive import mdptoolbox as hiive
 from tctl.mdptoolbox import example, mdp, util
 from tctl.rewards import METHODS
-from tests.inputs.chats import conversations
+from tests.inputs.chats import call, conversations, reply, result, user
 
 pytestmark = pytest.mark.filterwarnings("ignore::tctl.TctlWarning")
 
@@ -78,20 +79,79 @@ ON_A_CORPUS = [
     estimate_and_use,
     partial(tctl.advise, randomised=True, min_dialogues=2),
     partial(tctl.evaluate, lambda state: 0),
+    lambda corpus: tctl.ContentReward().fit(corpus).rewards(corpus),
+    tctl.review,
     tctl.log_table,
     tctl.learning_gain,
     simulate.fit_user,
 ]
 
 
+def n_not_refused(uses, corpus):
+    n_used = 0
+    for use in uses:
+        with contextlib.suppress(tctl.InputError):
+            repr(use(corpus))
+            n_used += 1
+    return n_used
+
+
 @pytest.mark.parametrize("name", DEGENERATE)
 def test_a_degenerate_corpus_is_used_or_refused(name):
-    n_used = 0
-    for call in ON_A_CORPUS:
-        with contextlib.suppress(tctl.InputError):
-            repr(call(DEGENERATE[name]))
-            n_used += 1
-    assert 0 < n_used < len(ON_A_CORPUS)
+    assert 0 < n_not_refused(ON_A_CORPUS, DEGENERATE[name]) < len(ON_A_CORPUS)
+
+
+def chats(messages, n=40, **fields):
+    fields = {"score": lambda i: i % 5} | fields
+    return [
+        {"messages": messages(i), "release": i % 2} | {name: field(i) for name, field in fields.items()}
+        for i in range(n)
+    ]
+
+
+EXCHANGE = [user("Where is it?"), call("find"), result(), reply("Here.")]
+DEGENERATE_CHATS = {
+    "one chat": chats(lambda i: EXCHANGE, n=1),
+    "no words": chats(lambda i: [user(""), reply("")] * (1 + i % 3)),
+    "no user": chats(lambda i: [reply()] * (1 + i % 3)),
+    "only calls": chats(lambda i: [call(f"tool_{i % 3}"), result("")] * (1 + i % 3)),
+    "only punctuation": chats(lambda i: [user("?!. " * i), reply("…")] * 2),
+    "one endless word": chats(lambda i: [user("a" * 70_000 * (i % 2)), reply(), user("字" * 30_000)]),
+    "odd characters": chats(lambda i: [user("\0\x7f\u0301\U0010ffff"[i % 4] * i), reply("\U0001f600")] * 2),
+    "no tool twice": chats(lambda i: [user(), call(f"tool_{i}"), result(), reply()]),
+    "300 calls at once": chats(lambda i: [user(), call(*map(str, range(300 if i == 0 else 1))), result()]),
+    "one long among short": chats(lambda i: EXCHANGE * (700 if i == 7 else 1)),
+    "all alike": chats(lambda i: EXCHANGE),
+    "no score": chats(lambda i: EXCHANGE, score=lambda i: None),
+    "equal scores": chats(lambda i: EXCHANGE * (1 + i % 2), score=lambda i: 1),
+    "huge scores": chats(lambda i: EXCHANGE * (1 + i % 2), score=lambda i: (i % 3 - 1) * 1.7e308),
+    "tiny scores": chats(lambda i: EXCHANGE * (1 + i % 2), score=lambda i: i % 3 * 5e-324),
+    "one task": chats(lambda i: EXCHANGE * (1 + i % 2), group=lambda i: "g"),
+    "all cut off": chats(lambda i: EXCHANGE, truncated=lambda i: True, score=lambda i: None),
+}
+
+
+def fit_and_follow(corpus, model, runs):
+    model = model.clone().fit(corpus)
+    model.rewards(corpus), tctl.audit(model, corpus, n_dialogues=3)
+    for run in runs[:8]:
+        tctl.LiveRewards(model).rewards(run["messages"], done=True)
+    return trainers.advantages(model, [run["messages"] for run in runs[:8]])
+
+
+@pytest.mark.parametrize("name", DEGENERATE_CHATS)
+def test_degenerate_chats_are_used_or_refused(name):
+    runs = DEGENERATE_CHATS[name]
+    corpus = tctl.read_transcripts(runs, keep=["release"])
+    models = tctl.ContentReward(agent_text=True), tctl.AdditiveReward(states=tctl.States(learn=True))
+    uses = [
+        *(partial(fit_and_follow, model=model, runs=runs) for model in models),
+        partial(tctl.compare, n_folds=2),
+        partial(tctl.compare_releases, by="release"),
+        tctl.review,
+    ]
+    is_useless = name in ("one chat", "no score", "equal scores", "huge scores", "all cut off")
+    assert (n_not_refused(uses, corpus) == 0) == is_useless
 
 
 def broken(matrix, part, value):
@@ -151,6 +211,9 @@ SAMPLES = {"features": RNG.random((9, 2)), "next_features": RNG.random((9, 2)), 
 SAMPLES |= {"actions": np.arange(9) % 2, "done": np.arange(9) > 5, "gamma": 0.5, "sample_weight": np.ones(9)}
 TOOLBOX = {"transitions": P, "reward": R}
 LOG = {"corpus": ORDINARY}
+CHATS = tctl.read_transcripts(conversations(30, most_turns=3), keep=["trial"])
+CONTENT = tctl.ContentReward().fit(CHATS, warn=False)
+EVENTS = [{"dialogue": i // 4, "speaker": ("user", "bot")[i % 2], "text": "Hi", "score": 1} for i in range(8)]
 CALLS = [
     (tctl.solve, {"P": P.swapaxes(0, 1).reshape(8, 4), "R": R, "gamma": 0.9}),
     (tctl.discounted_returns, {"rewards": np.ones(5), "offsets": np.array([0, 2, 5]), "gamma": 0.9}),
@@ -162,6 +225,14 @@ CALLS = [
     (tctl.read, {"source": tctl.log_table(ORDINARY).to_arrow(), "state": ["s"]}),
     (tctl.read_transcripts, {"source": conversations(3, most_turns=2)}),
     (tctl.transcript_features, {"messages": []}),
+    (tctl.read_events, {"source": EVENTS}),
+    (lambda **params: tctl.ContentReward(**params).fit(CHATS), CONTENT.get_params()),
+    (tctl.LiveRewards, {"model": CONTENT}),
+    (tctl.LiveRewards(CONTENT).rewards, {"messages": EXCHANGE}),
+    (trainers.advantages, {"model": CONTENT, "runs": [EXCHANGE, EXCHANGE * 2]}),
+    (tctl.audit, {"reward": CONTENT, "corpus": CHATS, "n_dialogues": 3}),
+    (tctl.review, {"corpus": CHATS}),
+    (tctl.compare_releases, {"corpus": CHATS, "by": "trial"}),
     (tctl.States, {}),
     (partial(fit_and_use, ORDINARY, tctl.TCTL), tctl.TCTL().get_params()),
     (partial(fit_and_use, ORDINARY, tctl.AdditiveReward), tctl.AdditiveReward().get_params()),
@@ -193,6 +264,7 @@ CALLS = [
     (solved(mdp.PolicyIteration), TOOLBOX | {"discount": 0.9, "policy0": np.zeros(4, int)}),
     (solved(mdp.PolicyIterationModified), TOOLBOX | {"discount": 0.9, "reward": P}),
     (solved(mdp.QLearning), TOOLBOX | {"discount": 0.9, "skip_check": True}),
+    (solved(hiive.mdp.QLearning), {"transitions": P, "reward": R, "gamma": 0.9}),
     (solved(mdp.RelativeValueIteration), TOOLBOX | {"max_iter": 20}),
     (solved(mdp.ValueIteration), TOOLBOX | {"discount": 0.9, "initial_value": np.ones(4)}),
     (solved(mdp.ValueIterationGS), TOOLBOX | {"discount": 0.9, "skip_check": True}),
