@@ -1,4 +1,4 @@
-"""Measures every benchmark, and rewrites the tables and the chart of docs/performance.md.
+"""Measures every benchmark, and rewrites the tables of results/speed.md and docs/performance.md.
 
 python -m benchmarks.page [--recorded]     with --recorded, the stored ratios are used as they are
 """
@@ -13,23 +13,33 @@ from importlib.metadata import version
 from pathlib import Path
 
 from cpuinfo import get_cpu_info
-from matplotlib import rc_context
-from matplotlib.figure import Figure
-
-from tctl.report.canvas import COLOURS
 
 HERE = Path(__file__).parent
-PAGE = HERE.parent / "docs" / "performance.md"
-CHART = PAGE.parent / "figures" / "performance.svg"
 PEERS = ("numpy", "scipy", "pyarrow", "polars", "numba", "quantecon", "pymdptoolbox", "scikit-learn")
 PEERS += ("orjson", "vowpalwabbit", "mdptoolbox-hiive")
 SECTIONS = {
+    "Commands": ("commands",),
     "Fitting and using a reward": ("fit", "additive", "content"),
     "Studies": ("curve", "features"),
     "Starting and reading": ("start", "read", "events", "transcripts"),
     "Simulating": ("simulate", "gym"),
     "Plain arrays": ("solve", "lspi", "returns"),
-    "The pymdptoolbox drop-in": ("mdptoolbox", "hiive"),
+    "The drop-ins": ("mdptoolbox", "hiive"),
+}
+#: The cases that the manual shows, and what it calls them.
+FOR_USERS = {
+    "tctl_review_on_30k_conversations": "`tctl review`, 30,000 conversations",
+    "tctl_fit_on_30k_conversations": "`tctl fit`, 30,000 conversations",
+    "tctl_fit_on_1M_calls": "`tctl fit`, a table of a million calls",
+    "tctl_advise_on_1M_calls": "`tctl advise`, the same table",
+    "tctl_score_on_1M_calls": "`tctl score --turns`, the same table",
+    "read_transcripts[jsonl_3000]": "Reading 3,000 chats in OpenAI's format",
+    "read_transcripts[jsonl_1000_other_dialects]": "Reading 1,000 chats in other formats",
+    "read_2000_rows[CSV]": "Reading a CSV file of 2,000 rows",
+    "fit_content_6M_words": "Fitting `ContentReward`, 6 million words",
+    "reward_600_live_messages": "Rewarding 600 live messages",
+    "fit_tctl[10M_decisions]": "Fitting `TCTL`, 10 million decisions",
+    "solve_200_000_random_states": "Solving an MDP of 200,000 states",
 }
 
 
@@ -46,58 +56,44 @@ def machine():
     )
 
 
-def recorded():
-    """The results by section, and by job within it."""
-    files = {path.stem: json.loads(path.read_text()) for path in (HERE / "recorded").glob("*.json")}
-    sections = {
-        title: {
-            re.sub(r"\[(.*)\]", r": \1", case).replace("_", " "): result
-            for name in names
-            for case, result in files.pop(name).items()
-        }
-        for title, names in SECTIONS.items()
-    }
-    assert not files, f"give {sorted(files)} a place in SECTIONS"
-    return sections
+def times(result):
+    return f"{duration(result['seconds'])} | {result['peer']} | {duration(result['peer_seconds'])}"
 
 
-def table(results):
+def full_table(results):
     lines = ["| Job | tctl | Peer | Its time | Ratio | Target |", "|---|--:|---|--:|--:|---|"]
-    for job, result in results.items():
-        ratio, target = result["ratio"], result["target"]
+    for case, result in results.items():
+        job, ratio, target = re.sub(r"\[(.*)\]", r": \1", case), result["ratio"], result["target"]
         goal = f"{target:.3g}×" + (", **missed**" if ratio < target else "") if target else ""
-        times = duration(result["seconds"]), result["peer"], duration(result["peer_seconds"])
-        lines.append(f"| {job} | {' | '.join(times)} | {ratio:.3g}× | {goal} |")
+        lines.append(f"| {job.replace('_', ' ')} | {times(result)} | {ratio:.3g}× | {goal} |")
     return "\n".join(lines)
 
 
-def draw(sections):
-    """A dot per job, in a row per section."""
-    figure = Figure(figsize=(8.5, 3.6), layout="constrained")
-    axes = figure.subplots()
-    for row, results in enumerate(sections.values()):
-        for i, result in enumerate(results.values()):
-            missed = result["ratio"] < (result["target"] or 0)
-            height = row - 0.3 + 0.6 * (i + 0.5) / len(results)
-            axes.plot(result["ratio"], height, "x" if missed else "o", color=COLOURS[missed], markersize=5)
-    axes.axvline(1, color="0.2", linewidth=1)
-    axes.axvline(2, color="0.6", linewidth=1, linestyle="--")
-    axes.set(xscale="log", xlabel="The peer's time over tctl's. A cross missed its target.")
-    axes.set_xticks(ticks := [0.1, 0.3, 1, 2, 5, 10, 30, 100], [f"{tick:g}×" for tick in ticks])
-    axes.set_yticks(range(len(sections)), sections)
-    axes.invert_yaxis()
-    axes.spines[["top", "right"]].set_visible(False)
-    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "tctl"}):
-        figure.savefig(CHART, metadata={"Date": None, "Creator": None})
+def short_table(results):
+    lines = ["| Job | tctl | Beside | Its time | tctl is |", "|---|--:|---|--:|---|"]
+    for case, job in FOR_USERS.items():
+        ratio = results[case]["ratio"]
+        verdict = f"{ratio:.1f}× faster" if ratio >= 1 else f"{1 / ratio:.1f}× slower"
+        lines.append(f"| {job} | {times(results[case])} | {verdict} |")
+    return "\n".join(lines)
+
+
+def rewrite(page, parts):
+    before, _, after = re.split(r"<!-- /?generated -->", page.read_text(encoding="utf-8"))
+    generated = "\n\n".join(["<!-- generated -->", *parts, "<!-- /generated -->"])
+    page.write_text(before + generated + after, encoding="utf-8")
 
 
 if __name__ == "__main__":
     if "--recorded" not in sys.argv:
         subprocess.run([sys.executable, "-m", "pytest", HERE, "--record"], check=True)
-    sections = recorded()
-    draw(sections)
-    parts = [machine(), "![Every job's ratio to its peer](figures/performance.svg)"]
-    parts += [f"## {title}\n\n{table(results)}" for title, results in sections.items()]
-    before, _, after = re.split(r"<!-- /?generated -->", PAGE.read_text(encoding="utf-8"))
-    generated = "\n\n".join(["<!-- generated -->", *parts, "<!-- /generated -->"])
-    PAGE.write_text(before + generated + after, encoding="utf-8")
+    files = {path.stem: json.loads(path.read_text()) for path in (HERE / "recorded").glob("*.json")}
+    sections = {
+        title: {case: result for name in names for case, result in files.pop(name).items()}
+        for title, names in SECTIONS.items()
+    }
+    assert not files, f"give {sorted(files)} a place in SECTIONS"
+    tables = [f"## {title}\n\n{full_table(results)}" for title, results in sections.items()]
+    rewrite(HERE / "results" / "speed.md", [machine(), *tables])
+    every_case = {case: result for results in sections.values() for case, result in results.items()}
+    rewrite(HERE.parent / "docs" / "performance.md", [short_table(every_case)])
