@@ -1,39 +1,74 @@
-"""Runs every example in the README and the manual, and checks their links."""
+"""The manual's examples run and print what it shows, its links work, and the reference is complete."""
 
-import importlib
+import annotationlib
+import dataclasses
+import inspect
+import pkgutil
 import re
+import sys
 from pathlib import Path
 
 import pytest
 
-from tctl.cli import _COMMANDS, main
+from tests.contract.test_docstrings import PUBLIC
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLE = re.compile(r"^```(python|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+README = ROOT / "README.md"
+MANUAL = [README, *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*MANUAL, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("benchmarks/**/*.md"))]
+BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+REAL_CALLS = "dstc2-train.jsonl.gz"
 
 
 def text_of(page):
     return page.read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if EXAMPLE.search(text_of(page))], ids=lambda page: page.name
-)
-def test_examples_run(page, run):
+def name_of(page):
+    return page.relative_to(ROOT).as_posix()
+
+
+def examples_in(page):
+    return [block for block in BLOCK.findall(text_of(page)) if block[0] in ("python", "console")]
+
+
+def check_session(session, run):
+    """Run each command. The lines shown must be printed in that order; `...` and `[a gloss]` match anything."""
+    for command, shown in re.findall(r"^\$ tctl (.*)\n((?:[^$].*\n)*)", session, re.MULTILINE):
+        printed = run(command).out
+        lines = iter(printed.splitlines())
+        for line in filter("...".__ne__, shown.splitlines()):
+            pattern = ".*".join(map(re.escape, re.split(r"\.\.\.|\[.*?\]", line)))
+            assert any(re.fullmatch(pattern, actual) for actual in lines), f"{line}\nis not in\n{printed}"
+
+
+@pytest.mark.parametrize("page", list(filter(examples_in, MANUAL)), ids=name_of)
+def test_examples_run_and_print_what_is_shown(page, run):
     namespace = {"__name__": "example"}
-    for language, example in EXAMPLE.findall(text_of(page)):
+    for language, example in examples_in(page):
         if language == "python":
             exec(compile(example, page.name, "exec"), namespace)
-            continue
-        for command in re.findall(r"^\$ (.*)", example.replace("\\\n", " "), re.MULTILINE):
-            assert command.startswith("tctl ")
-            run(command.removeprefix("tctl "))
+        elif REAL_CALLS not in example:
+            assert example.count("$ ") == example.count("$ tctl ") > 0
+            check_session(example, run)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_readme_shows_the_true_output_on_real_calls(real_logs, run):
+    Path(REAL_CALLS).write_bytes((real_logs / "chats" / REAL_CALLS).read_bytes())
+    review, fit = [example for _, example in examples_in(README) if REAL_CALLS in example]
+    check_session(review + fit, run)
+
+
+def test_ci_runs_the_readmes_test_command():
+    if not (script := ROOT / ".ci" / "run").exists():
+        pytest.skip("only a checkout has the script")
+    (command,) = re.findall(r"^python3 .*pytest$", text_of(README), re.MULTILINE)
+    assert command in text_of(script)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
 def test_links_lead_somewhere(page):
-    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", EXAMPLE.sub("", text_of(page))):
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", BLOCK.sub("", text_of(page))):
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
@@ -44,25 +79,37 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_page():
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in text_of(PAGES[0])] == []
+    assert [page.name for page in MANUAL[1:] if f"(docs/{page.name})" not in text_of(README)] == []
 
 
-@pytest.mark.parametrize("module", ["tctl", "tctl.simulate", "tctl.gym", "tctl.mdptoolbox"])
-def test_the_reference_links_to_every_public_name(module):
-    links = " ".join(re.findall(r"\[([^]]*)\]\(", text_of(ROOT / "docs" / "api.md")))
-    names = set(importlib.import_module(module).__all__) - {"__version__", "simulate"}
-    assert sorted(name for name in names if f"`{name}`" not in links) == []
+def classes_named_in(annotation):
+    """tctl's classes in an annotation. They are found by name, since some are imported only for mypy."""
+    modules = [vars(module) for name, module in sys.modules.items() if name.startswith("tctl.")]
+    return {
+        value
+        for name in re.findall(r"\b[A-Z]\w+", annotation)
+        for module in modules
+        if inspect.isclass(value := module.get(name)) and value.__module__ == module["__name__"]
+    }
 
 
-@pytest.mark.parametrize("command", _COMMANDS)
-def test_the_command_reference_has_every_option(command, capsys):
-    with pytest.raises(SystemExit):
-        main([command, "--help"])
-    page = text_of(ROOT / "docs" / "commands.md")
-    assert f"## `tctl {command}`" in page
-    spellings = [
-        re.findall(r"-[\w-]+", line)
-        for line in re.findall(r"^  (-.*?)(?:  |$)", capsys.readouterr().out, re.M)
-    ]
-    assert spellings
-    assert [names for names in spellings if not set(names) & set(re.findall(r"-[\w-]+", page))] == []
+def results_of(public):
+    """The classes that a function returns, or that a result shows as its fields."""
+    if inspect.isclass(public):
+        fields = dataclasses.fields(public) if dataclasses.is_dataclass(public) else ()
+        names = [field.name for field in fields if field.repr and not field.name.startswith("_")]
+    else:
+        names = ["return"]
+    annotations = annotationlib.get_annotations(public, format=annotationlib.Format.STRING)
+    return classes_named_in(" ".join(annotations.get(name, "") for name in names))
+
+
+def test_the_reference_has_every_public_name_and_what_it_returns():
+    source = "".join(map(text_of, ROOT.glob("docs/reference/*.rst")))
+    listed = re.findall(r"^\.\. auto\w+:: ([\w.]+)(?:\(\))?$(?!\n +:no-members:)", source, re.MULTILINE)
+    entries = {name: pkgutil.resolve_name(name) for name in listed}
+    entries |= {name: value for name, value in PUBLIC.items() if name.rpartition(".")[0] in entries}
+    assert sorted(PUBLIC.keys() - entries.keys()) == []
+    results = {result for entry in entries.values() if callable(entry) for result in results_of(entry)}
+    assert len(results) > 20
+    assert sorted(result.__name__ for result in results - set(entries.values())) == []

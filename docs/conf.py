@@ -1,0 +1,90 @@
+"""Builds the manual and the reference: `sphinx-build -c docs . build/site`.
+
+The source folder is the whole checkout, so that a link works alike in the repository and on the site.
+"""
+
+import contextlib
+import io
+import os
+import shutil
+import textwrap
+
+from docutils import nodes
+from sphinx.util.nodes import make_refnode
+
+import tctl
+from tctl import cli
+
+project = "tctl"
+release = tctl.__version__
+extensions = ["myst_parser", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
+
+root_doc = "README"
+include_patterns = ["README.md", "CHANGELOG.md", "docs/**", "benchmarks/**.md"]
+exclude_patterns = [".*", "build"]
+myst_heading_anchors = 3
+smartquotes = False  # They would turn an option's two hyphens into a dash.
+
+default_role = "literal"
+add_module_names = False
+autodoc_default_options = {"members": True}
+autodoc_member_order = "bysource"
+autodoc_typehints = "none"
+autodoc_preserve_defaults = True
+napoleon_use_param = False  # It would repeat a description that several parameters share.
+napoleon_custom_sections = [("Attributes", "params_style")]
+toc_object_entries_show_parents = "hide"
+
+html_theme = "furo"
+html_title = f"tctl {release}"
+html_show_copyright = html_copy_source = False
+
+SIDEBAR = {
+    "Guides": ["docs/bot-owner", "docs/engineer", "docs/researcher"],
+    "Look up": ["docs/logs", "docs/methods", "docs/limits", "docs/model-file", "docs/installing"],
+    "Reference": ["docs/reference", "docs/reference/*"],
+    "Measurements": ["docs/performance", "benchmarks/README", "benchmarks/results/*"],
+    "Project": ["docs/contributing", "CHANGELOG"],
+}
+
+
+def help_of(command):
+    os.environ.update(COLUMNS="88", PYTHON_COLORS="0")
+    with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.suppress(SystemExit):
+        cli.main([*command.split()[1:], "--help"])
+    return printed.getvalue()
+
+
+def append_generated_text(app, page, source):
+    """Add what would be noise in the repository: the sidebar's contents, and the commands' help."""
+    if page == root_doc:
+        for caption, pages in SIDEBAR.items():
+            options = [f":caption: {caption}", ":hidden:", ":glob:"]
+            source[0] += "\n".join(["", "```{toctree}", *options, *pages, "```", ""])
+    elif page == "docs/reference/commands":
+        for command in ["tctl", *(f"tctl {name}" for name in cli._COMMANDS)]:
+            shown = textwrap.indent(help_of(command), "   ")
+            source[0] += f"\n{command}\n{'-' * len(command)}\n\n.. code-block:: text\n\n{shown}"
+
+
+def link_public_names(app, tree, page):
+    """Make code such as `LiveRewards` or `tctl.load` a link to its entry."""
+    entries = app.env.domains["py"].objects
+    for code in list(tree.findall(nodes.literal)):
+        name = code.astext().removeprefix("tctl.")
+        # A bare word such as `audit` may as well be a parameter or a command.
+        if isinstance(code.parent, nodes.reference) or (code.astext().isalpha() and name.islower()):
+            continue
+        if entry := entries.get(f"tctl.{name}"):
+            code.replace_self(make_refnode(app.builder, page, entry.docname, entry.node_id, code.deepcopy()))
+
+
+def write_front_page(app, error):
+    if error is None and app.builder.name == "html":
+        shutil.copy(app.outdir / f"{root_doc}.html", app.outdir / "index.html")
+
+
+def setup(app):
+    app.connect("source-read", append_generated_text)
+    app.connect("doctree-resolved", link_public_names)
+    app.connect("build-finished", write_front_page)
