@@ -27,7 +27,7 @@ def photograph(report, picture):
             words = quotation.inner_text().strip("“”").split()
             paraphrase = next(text for word, text in PARAPHRASES.items() if word in words)
             quotation.evaluate("(element, text) => element.replaceWith(text)", paraphrase)
-        page.add_style_tag(content="details { display: none }")
+        page.locator("details").evaluate_all("examples => examples.forEach(example => example.remove())")
         box = problems.bounding_box()
         height = box["y"] + box["height"] + MARGIN
         page.screenshot(path=picture, clip={"x": 0, "y": 0, "width": WIDTH, "height": height})

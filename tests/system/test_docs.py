@@ -33,7 +33,7 @@ def examples_in(page):
 
 
 def check_session(session, run):
-    """Run each command. The lines shown must be printed in that order; `...` and `[a gloss]` match anything."""
+    """Each command must print the lines shown, in that order. `...` and `[a gloss]` match anything."""
     for command, shown in re.findall(r"^\$ tctl (.*)\n((?:[^$].*\n)*)", session, re.MULTILINE):
         printed = run(command).out
         lines = iter(printed.splitlines())
