@@ -27,7 +27,7 @@ smartquotes = False  # They would turn an option's two hyphens into a dash.
 
 default_role = "literal"
 add_module_names = False
-autodoc_default_options = {"members": True}
+autodoc_default_options = {"members": True, "exclude-members": "blocks"}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autodoc_preserve_defaults = True
@@ -37,12 +37,15 @@ toc_object_entries_show_parents = "hide"
 
 html_theme = "furo"
 html_title = f"tctl {release}"
+html_static_path = ["site.css"]
+html_css_files = ["site.css"]
 html_show_copyright = html_copy_source = False
 
+PARTS = ["commands", "reading", "rewards", "studies", "simulators", "arrays", "drop-ins"]
 SIDEBAR = {
     "Guides": ["docs/bot-owner", "docs/engineer", "docs/researcher"],
     "Look up": ["docs/logs", "docs/methods", "docs/limits", "docs/model-file", "docs/installing"],
-    "Reference": ["docs/reference", "docs/reference/*"],
+    "Reference": ["docs/reference", *(f"docs/reference/{part}" for part in PARTS)],
     "Measurements": ["docs/performance", "benchmarks/README", "benchmarks/results/*"],
     "Project": ["docs/contributing", "CHANGELOG"],
 }
@@ -67,6 +70,11 @@ def append_generated_text(app, page, source):
             source[0] += f"\n{command}\n{'-' * len(command)}\n\n.. code-block:: text\n\n{shown}"
 
 
+def separate_with_colons(app, kind, name, value, options, lines):
+    """Napoleon puts two hyphens after a parameter, and counts on smart quotes to make a dash of them."""
+    lines[:] = [line.replace("** -- ", "**: ") for line in lines]
+
+
 def link_public_names(app, tree, page):
     """Make code such as `LiveRewards` or `tctl.load` a link to its entry."""
     entries = app.env.domains["py"].objects
@@ -86,5 +94,6 @@ def write_front_page(app, error):
 
 def setup(app):
     app.connect("source-read", append_generated_text)
+    app.connect("autodoc-process-docstring", separate_with_colons, priority=600)
     app.connect("doctree-resolved", link_public_names)
     app.connect("build-finished", write_front_page)

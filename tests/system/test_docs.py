@@ -1,7 +1,6 @@
 """The manual's examples run and print what it shows, its links work, and the reference is complete."""
 
 import annotationlib
-import dataclasses
 import inspect
 import pkgutil
 import re
@@ -94,12 +93,12 @@ def classes_named_in(annotation):
 
 
 def results_of(public):
-    """The classes that a function returns, or that a result shows as its fields."""
-    if inspect.isclass(public):
-        fields = dataclasses.fields(public) if dataclasses.is_dataclass(public) else ()
-        names = [field.name for field in fields if field.repr and not field.name.startswith("_")]
-    else:
-        names = ["return"]
+    """The classes that a function returns, or that a class documents as its attributes."""
+    attributes = (inspect.getdoc(public) or "").partition("Attributes:")[2]
+    names = [
+        "return",
+        *re.findall(r"\w+", " ".join(re.findall(r"^    ([\w, ]+):", attributes, re.MULTILINE))),
+    ]
     annotations = annotationlib.get_annotations(public, format=annotationlib.Format.STRING)
     return classes_named_in(" ".join(annotations.get(name, "") for name in names))
 
