@@ -6,6 +6,7 @@ state to an ending, so a dialogue is shortened to its last decision that leads t
 
 import numpy as np
 
+from tctl._util.sharing import once
 from tctl._util.types import Flags, Offsets
 from tctl._util.words import plural
 from tctl.data.corpus import Corpus
@@ -28,6 +29,12 @@ def trim_dead_ends(corpus: Corpus, states: States | None) -> tuple[Corpus, Offse
     The positions are None if the corpus is unchanged. Dialogues that ended are always kept whole.
     """
     require_an_ending(corpus)
+    if not corpus.n_truncated:
+        return corpus, None
+    return once((_trimmed, corpus, repr(states)), lambda: _trimmed(corpus, states))
+
+
+def _trimmed(corpus: Corpus, states: States | None) -> tuple[Corpus, Offsets | None]:
     kept = None
     # Trimming moves the edges of learnt bins and the counts for pooling, so the states are learnt again.
     while corpus.n_truncated:

@@ -5,7 +5,7 @@ from libc.string cimport memset
 from scipy.linalg.cython_blas cimport dsyrk
 
 from tctl._core.runtime.interrupts cimport interrupted, raise_abort
-from tctl._core.runtime.types cimport i32, i64, step_t
+from tctl._core.runtime.types cimport i32, i64, step_t, u8
 
 import numpy as np
 
@@ -26,18 +26,20 @@ cdef void add_tile(double* tile, int n_rows, int size, double* gram) noexcept no
 def accumulate(
     const step_t[::1] steps,
     const i64[::1] offsets,
+    const u8[::1] outcome,
+    const double[::1] score,
     const i64[::1] dialogues,
-    const i32[:, ::1] columns,
-    const double[:, ::1] extras,
     const double[::1] weights,
+    const i32[:, ::1] columns,
     i64 n_columns,
+    i64 n_outcomes,
 ):
-    """Σ weight·x·xᵀ over some dialogues.
+    """Σ weight·x·xᵀ over some dialogues, which have an entry each in `weights`.
 
     x counts how often a dialogue's transitions name each column in their row of `columns`, where
-    `n_columns` means none. The dialogue's row of `extras` follows the counts.
+    `n_columns` means none. Then comes a column for each outcome, and one for the score, which is 0 for NaN.
     """
-    cdef i64 n_extras = extras.shape[1], size = n_columns + n_extras
+    cdef i64 size = n_columns + n_outcomes + 1
     products = np.zeros((size, size))
     cdef double[:, ::1] gram = products
     cdef double[:, ::1] tile = np.zeros((TILE, size))
@@ -63,11 +65,11 @@ def accumulate(
             for j in range(n_present):
                 values[j] = counts[present[j]]
                 counts[present[j]] = 0
-            for j in range(n_extras):
-                present[n_present], values[n_present] = <i32>(n_columns + j), extras[dialogue, j]
-                n_present += 1
+            present[n_present], values[n_present] = <i32>(n_columns + outcome[dialogue]), 1
+            present[n_present + 1], values[n_present + 1] = <i32>(size - 1), score[dialogue]
+            n_present += 1 + (score[dialogue] == score[dialogue])
             if n_present > FEW_COLUMNS and SPARSE * n_present > size:
-                scaled = sqrt(weights[dialogue])
+                scaled = sqrt(weights[i])
                 for j in range(n_present):
                     tile[n_tiled, present[j]] = scaled * values[j]
                 n_tiled = (n_tiled + 1) % TILE
@@ -75,7 +77,7 @@ def accumulate(
             else:
                 # Each product goes to one side of the diagonal or the other, which saves sorting.
                 for j in range(n_present):
-                    row, scaled = &gram[present[j], 0], weights[dialogue] * values[j]
+                    row, scaled = &gram[present[j], 0], weights[i] * values[j]
                     for k in range(j + 1):
                         row[present[k]] += scaled * values[k]
             n_counted = (offsets[dialogue + 1] - offsets[dialogue]) * columns.shape[1]

@@ -7,6 +7,8 @@ from tctl._core.corpus.score_stats cimport Scores, find_range
 from tctl._core.runtime.scratch cimport free_scratch, open_scratch, reserve
 from tctl._core.runtime.types cimport i32
 
+import numpy as np
+
 # Neighbours that differ by at most this share of the largest value differ only by rounding error.
 cdef double TIE = 1e-12
 
@@ -205,6 +207,96 @@ def centred(const double[::1] values, i64[::1] out):
         squares = centred_ranks(&values[0], values.shape[0], &ranking, &out[0])
     release_ranking(&ranking)
     return squares
+
+
+def ties(const double[::1] values, bint exact):
+    """Each value's tie, numbered from the lowest, and each tie's size. Unless `exact`, rounding error ties."""
+    cdef i64 i, n = values.shape[0], n_ties = 0
+    ties_found, sizes_found = np.empty(n, np.int32), np.zeros(n + 1, np.int32)
+    cdef i32[::1] tie = ties_found, size = sizes_found
+    cdef double tolerance
+    cdef Ranking ranking
+    if n == 0:
+        return ties_found, sizes_found[:0]
+    if not reserve_ranking(&ranking, n):
+        release_ranking(&ranking)
+        raise MemoryError
+    with nogil:
+        tolerance = put_in_order(&values[0], n, &ranking) * (not exact)
+        for i in range(n):
+            tie[<u32>ranking.order[i]] = <i32>n_ties
+            size[n_ties] += 1
+            n_ties += ranking.ordered[i + 1] - ranking.ordered[i] > tolerance
+    release_ranking(&ranking)
+    return ties_found, sizes_found[:n_ties]
+
+
+# One side of a correlation, for the values of one tie. Ranks are less their mean, as a share of all values.
+cdef struct Tie:
+    double rank
+    # What a further value here adds to the sum of products and of squares, by raising the ranks above it.
+    double products
+    double squares
+
+
+cdef double place_ties(const i32[::1] size, i64 n, Tie* ties) noexcept nogil:
+    """Fill in the ranks, and return the sum of the values' squared ranks."""
+    cdef i64 i, below = 0
+    cdef double squares = 0
+    for i in range(size.shape[0]):
+        ties[i] = Tie((2 * below + size[i] - n) / (2.0 * n), 0, 0)
+        squares += size[i] * ties[i].rank * ties[i].rank
+        below += size[i]
+    return squares
+
+
+cdef void raise_above(const i32[::1] size, i64 n, Tie* ties) noexcept nogil:
+    """From the other side's ranks summed in `products`. A value raises those that it ties with by half."""
+    cdef i64 i
+    cdef double theirs, ours, theirs_above = 0, ours_above = 0, mean_products = 0, mean_squares = 0
+    for i in range(size.shape[0] - 1, -1, -1):
+        theirs, ours = ties[i].products / n, size[i] * ties[i].rank / n
+        ties[i].products, ties[i].squares = theirs_above + theirs / 2, 2 * ours_above + ours
+        theirs_above += theirs
+        ours_above += ours
+        mean_products += size[i] * ties[i].products / n
+        mean_squares += size[i] * ties[i].squares / n
+    for i in range(size.shape[0]):
+        ties[i].products -= mean_products
+        ties[i].squares += ties[i].rank * ties[i].rank - mean_squares
+
+
+def influence(
+    const i32[::1] our_tie,
+    const i32[::1] our_size,
+    const i32[::1] their_tie,
+    const i32[::1] their_size,
+    double[::1] out,
+):
+    """Spearman's correlation of two results of `ties`, with several ties each. `out` gets the influences."""
+    cdef double[:, ::1] table = np.empty((our_size.shape[0] + their_size.shape[0], 3))
+    cdef Tie* ours = <Tie*>&table[0, 0]
+    cdef Tie* theirs = ours + our_size.shape[0]
+    cdef Tie* one
+    cdef Tie* other
+    cdef i64 i, n = out.shape[0]
+    cdef double our_squares, their_squares, scale, value = 0
+    with nogil:
+        our_squares, their_squares = place_ties(our_size, n, ours), place_ties(their_size, n, theirs)
+        scale = 1 / sqrt(our_squares * their_squares)
+        for i in range(n):
+            one, other = ours + our_tie[i], theirs + their_tie[i]
+            one.products += other.rank
+            other.products += one.rank
+            value += one.rank * other.rank
+        value *= scale
+        raise_above(our_size, n, ours)
+        raise_above(their_size, n, theirs)
+        for i in range(n):
+            one, other = ours + our_tie[i], theirs + their_tie[i]
+            out[i] = scale * (one.rank * other.rank + one.products + other.products)
+            out[i] -= value / 2 * (one.squares / our_squares + other.squares / their_squares)
+    return value
 
 
 def correlation(const double[::1] predicted, const i64[::1] theirs, double their_squares):

@@ -10,6 +10,7 @@ import numpy as np
 from tctl._core.corpus import score_stats
 from tctl._core.shaping import counts as kernel
 from tctl._util import parallel
+from tctl._util.sharing import once
 from tctl._util.types import Floats
 from tctl.data.corpus import Corpus
 from tctl.data.scores.ratings import Ratings
@@ -64,7 +65,10 @@ class CountedLog:
         n_threads: int | None = None,
     ) -> Self:
         """Count a corpus that has been through `trim_dead_ends`. NaN asks for the default γ or floor."""
-        lengths, ratings = _lengths_and_ratings(corpus, clip_outliers, n_threads)
+        rules = corpus, repr(states), repr(clip_outliers)
+        lengths, ratings = once(
+            (Ratings, *rules), lambda: _lengths_and_ratings(corpus, clip_outliers, n_threads)
+        )
         scale, powers = kernel.scale_for(lengths, ratings.extent, gamma, floor, monte_carlo)
         if powers is None:
             remedy = ', or use evaluation="model"' if monte_carlo else ""
@@ -73,15 +77,36 @@ class CountedLog:
                 f"{lengths['longest'] if monte_carlo else lengths['cap']:,} turns. Raise gamma{remedy}."
             )
 
+        key = cls, *rules, scale["gamma"], scale["floor"], monte_carlo
+        return once(key, lambda: cls._counted(corpus, states, ratings, scale, powers, rules, n_threads))
+
+    @classmethod
+    def _counted(
+        cls,
+        corpus: Corpus,
+        states: States | None,
+        ratings: Ratings,
+        scale: kernel.Scale,
+        powers: Floats,
+        rules: tuple[Any, ...],
+        n_threads: int | None,
+    ) -> Self:
         weights = _weights(ratings, None)
         logged = weighted = _count(corpus, ratings.score, weights, scale, powers, n_threads)
-        mdp = CorpusMdp.learn(states, corpus, logged.visits[:, 0].copy())
-        if (path_weight := path_weights(corpus, mdp.graph, mdp.edge_of_move, ratings)) is not None:
+
+        def learn() -> tuple[CorpusMdp, Floats | None]:
+            mdp = CorpusMdp.learn(states, corpus, logged.visits[:, 0].copy())
+            return mdp, path_weights(corpus, mdp.graph, mdp.edge_of_move, ratings)
+
+        # Neither depends on the discount.
+        mdp, path_weight = once((CorpusMdp, *rules), learn)
+        if path_weight is not None:
             weights = _weights(ratings, path_weight)
             weighted = _count(corpus, ratings.score, weights, scale, powers, n_threads)
         pair_scores = Deferred(partial(PairScores.of, corpus, mdp.graph, mdp.edge_of_move, ratings))
+        n_scored, long = ratings.extent["n_scored"], scale["lengths"]["cap"]
         fingerprint = TrainingFingerprint.of(
-            corpus, mdp.edge_of_move, logged.spread, ratings.extent["n_scored"], lengths["cap"], pair_scores
+            corpus, mdp.edge_of_move, logged.spread, n_scored, long, pair_scores
         )
         return cls(mdp, ratings, scale, weights, logged, weighted, fingerprint)
 

@@ -5,15 +5,13 @@ latest message: without it, answers to different questions would be compared as 
 A plain reply becomes the cluster of its words.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from tctl._util import archive
+from tctl._util.sharing import once
 from tctl._util.types import Flags, Floats
 from tctl.data.content import Content
 from tctl.data.corpus import Corpus, require_corpus
@@ -28,8 +26,6 @@ from tctl.rewards.content.value import ContentValue
 from tctl.rewards.recoding.known_log import KnownLog
 from tctl.rewards.recoding.outlook import OUTLOOK, OUTLOOKS, START, Bins, held_out_values
 from tctl.rewards.recoding.speakers import HEARD, Actions, AgentWordings, UserMessages
-
-_SHARED: ContextVar[dict[object, Recoded]] = ContextVar("shared_recodings")
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,17 +115,8 @@ def recoded(
     if not learns(states):
         return Recoded(corpus, states)
     require_corpus(corpus)
-    learnt, key = _SHARED.get({}), (corpus, repr(states), clip_outliers)
-    if key not in learnt:
-        learnt[key] = _learn(corpus, states, clip_outliers, n_threads)
-    return learnt[key]
-
-
-@contextmanager
-def shared_recodings() -> Iterator[None]:
-    """Within it, models with the same `States` learn them from a corpus only once."""
-    with _SHARED.set({}):
-        yield
+    key = Recoded, corpus, repr(states), repr(clip_outliers)
+    return once(key, lambda: _learn(corpus, states, clip_outliers, n_threads))
 
 
 def _learn(corpus: Corpus, states: States, clip_outliers: bool | None, n_threads: int | None) -> Recoded:

@@ -17,14 +17,9 @@ from tctl.rewards.regression.crosses import missing_crosses
 from tctl.rewards.regression.design import Design, Fit
 from tctl.rewards.regression.effects import Effect
 from tctl.rewards.regression.gains import trusted_effects
-from tctl.rewards.regression.least_squares import (
-    Moments,
-    Posterior,
-    bounded_solve,
-    gram_matrix,
-    ridge_strengths,
-)
+from tctl.rewards.regression.least_squares import Moments, Posterior, bounded_solve, ridge_strengths
 from tctl.rewards.regression.model import RegressionModel
+from tctl.rewards.regression.products import products
 from tctl.rewards.regression.sample import Sample
 from tctl.rewards.regression.training import Training
 
@@ -82,39 +77,43 @@ class AdditiveReward(RegressionModel):
 
 
 def _fit(training: Training, effects: Sequence[Effect], n_threads: int | None) -> Fit:
-    corpus, design = training.corpus, Design.of(training, effects)
-    success, lengths = training.success(), corpus.lengths
-    scored, flagged = ~np.isnan(training.score), ~np.isnan(success)
-    extras = np.column_stack([np.nan_to_num(success), np.ones(len(corpus)), np.nan_to_num(training.score)])
-    # Each turn adds noise of its own, so a long dialogue says less.
-    of_flags = of_scores = 1 / (1 + lengths / np.median(lengths[training.ended]))
-    n_scored, n_flagged = int(scored.sum()), int(flagged.sum())
+    design = Design.of(training, effects)
+    n_scored = len(training.scored)
+    n_flagged = int(training.dialogues_by_outcome[~np.isnan(training.success_of_outcome)].sum())
+    has_flags, of_flags, of_scores = n_flagged > 0, None, None
     if training.weights is not None:
-        of_flags, of_scores = (of_scores * weight for weight in training.weights.T)
-        n_flagged = math.ceil(effective_size(training.weights[:, 0] * flagged))
-        n_scored = math.ceil(effective_size(training.weights[:, 1]))
+        of_flags, of_scores = training.weights.T
+        n_flagged = math.ceil(effective_size(of_flags * ~np.isnan(training.success())))
+        n_scored = math.ceil(effective_size(of_scores))
     columns, signs = design.columns_by_transition(training), np.append(design.signs, [1.0] * 3)
 
-    def gram_of(used: Flags, weights: Floats = of_scores) -> Floats:
-        if not used.any():
-            return np.zeros((len(signs), len(signs)))
-        gram = gram_matrix(corpus, used, columns, len(design), extras, weights, n_threads)
+    def gram_of(*, flagged: bool, scored: bool, weights: Floats | None = of_scores) -> Floats:
+        gram = products(
+            training,
+            columns,
+            len(design),
+            flagged=flagged,
+            scored=scored,
+            weights=weights,
+            n_threads=n_threads,
+        )
         gram *= signs
         gram *= signs[:, None]
         return gram
 
-    both, score_only = gram_of(scored & flagged), gram_of(scored & ~flagged)
+    both, score_only = gram_of(flagged=True, scored=True), gram_of(flagged=False, scored=True)
     flag, one, score = range(len(design), len(design) + 3)
     # One standard error of the mean score per dialogue: less could not be told from nothing.
-    least_cost = 1 / math.sqrt(n_scored) / lengths[scored].mean()
-    if not flagged.any():
+    least_cost = 1 / math.sqrt(n_scored) / training.mean_scored_length
+    if not has_flags:
         moments = Moments.of(score_only, n_scored, n_predictors=flag, one=one, target=score)
         bounded, free = _solve(moments, design, least_cost)
         return Fit(design, columns, least_cost, bounded, [(1.0, free)])
 
     # Completion is unknown online, but it can be predicted, from unscored dialogues too. The score is
     # regressed on the flag beside the rest, and the flag's own regression then takes the flag's place.
-    gram = both + gram_of(~scored & flagged) if of_flags is of_scores else gram_of(flagged, of_flags)
+    gram = gram_of(flagged=True, scored=False, weights=of_flags)
+    gram += both if of_flags is None else gram_of(flagged=True, scored=True, weights=of_flags)
     moments = Moments.of(gram, n_flagged, n_predictors=flag, one=one, target=flag)
     for_flag, free_for_flag = _solve(moments, design, least_cost=0)
     imputed = np.append(for_flag, [0, moments.target_mean - (for_flag * moments.means).sum(), 0])

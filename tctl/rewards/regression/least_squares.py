@@ -6,48 +6,14 @@ from typing import Self
 import numpy as np
 
 from tctl._core.runtime.interrupts import checkpoint
-from tctl._util import parallel
-from tctl._util.blas import serial_blas
-from tctl._util.types import Codes, Flags, Floats, Integers
-from tctl.data.corpus import Corpus
+from tctl._util.types import Flags, Floats, Integers
 
-_DIALOGUES_PER_PIECE = 10_000
-_MAX_PIECES = 16
-_BYTES_FOR_PIECES = 1 << 28
 _EVIDENCE_ROUNDS = 8
 _SWEEPS = 30
 # How many weights' worth of trust a group puts in the others of its kind.
 _SHARED_EVIDENCE = 3
 # Scores that the model fits exactly would otherwise leave a system too near singular to solve.
 _LEAST_NOISE, _LEAST_NOISE_PER_DIALOGUE = 1e-3, 1e-8
-
-
-def gram_matrix(
-    corpus: Corpus,
-    used: Flags,
-    columns: Codes,
-    n_columns: int,
-    extras: Floats,
-    weights: Floats,
-    n_threads: int | None,
-) -> Floats:
-    """Σ weight·x·xᵀ over the `used` dialogues, where x is their counts of `columns`, then their `extras`."""
-    from tctl._core.regression import gram as kernel  # It loads SciPy's BLAS.
-
-    dialogues = np.flatnonzero(used)
-    most = min(_MAX_PIECES, _BYTES_FOR_PIECES // (8 * (n_columns + 1) ** 2))
-    parts = parallel.pieces(len(dialogues), min(most, 2 * (len(dialogues) // (2 * _DIALOGUES_PER_PIECE))))
-
-    def accumulate(i: int) -> Floats:
-        return kernel.accumulate(
-            corpus.steps, corpus.offsets, dialogues[parts[i]], columns, extras, weights, n_columns
-        )
-
-    with serial_blas():
-        total, *others = parallel.run(accumulate, len(parts), n_threads)
-    for other in others:
-        total += other
-    return total
 
 
 @dataclass(frozen=True)

@@ -42,12 +42,15 @@ class RegressionModel(DiscreteModel):
         score_range = scores["highest"] - scores["lowest"]
         if score_range < 1e-290:
             raise InputError("The scores underflow. Multiply them by a constant.")
-        relative = (log.ratings.score - log.mean_score) / score_range
-        spread = float(np.nanstd(relative))
+        score = log.ratings.score - log.mean_score
+        score /= score_range
+        spread = float((score if scores["n_scored"] == len(score) else score[~np.isnan(score)]).std())
+        score /= spread
+        scale = (log.mean_score, spread * score_range) if log.ratings.score is corpus.score else None
 
         continuing, endings = turns_of(space, corpus, moves, with_labels=True)
         training = Training(
-            corpus, space, continuing, endings, counts, relative / spread, log.weights, log.ratings.stand_in
+            corpus, space, continuing, endings, counts, score, log.weights, log.ratings.stand_in, scale
         )
         effects = _in_score_units(self._regress(training), spread * score_range)
 

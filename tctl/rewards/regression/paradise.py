@@ -116,20 +116,21 @@ class Paradise(RegressionModel):
         stalled[:n_inner] = training.keys("unchanged", 0)[0]
         steps.sum_returns(corpus.steps, corpus.offsets, stalled, np.zeros(len(stalled)), 1.0, stalls)
 
-        ended = training.ended
-        success, score = training.success()[ended], training.score[ended]
+        ended, n_finals = training.ended, len(final_state.keys)
         ending = corpus.steps[corpus.offsets[1:][ended] - 1].astype(np.int64) - n_inner
-        final = training.endings.next_state[ending]
-        flagged, scored = ~np.isnan(success), ~np.isnan(score)
-        n_flagged = np.bincount(final[flagged], minlength=len(final_state.keys))
-        rate = sum_by(final[flagged], success[flagged], len(n_flagged)) / np.maximum(n_flagged, 1)
-        rate[n_flagged == 0] = success[flagged].mean() if flagged.any() else 0
+        final, success = training.endings.next_state[ending], training.success_of_outcome
+        # By final state and outcome.
+        cell, flagged = final * np.int64(len(success)) + corpus.outcome[ended], ~np.isnan(success)
+        flags = np.bincount(cell, minlength=n_finals * len(success)).reshape(n_finals, -1)[:, flagged]
+        n_flagged, successes = flags.sum(axis=1), (flags * success[flagged]).sum(axis=1)
+        rate = successes / np.maximum(n_flagged, 1)
+        rate[n_flagged == 0] = successes.sum() / max(n_flagged.sum(), 1)
 
         # Each term is an effect, its amounts for a weight of 1, and its measure in each dialogue that ended.
         terms = [
-            (turn, np.ones(1), -corpus.lengths[ended]),
+            (turn, np.ones(1), -training.lengths[ended]),
             (unchanged, unchanged.keys, -stalls[ended]),
-            (final_state, rate, np.where(flagged, success, rate[final])),
+            (final_state, rate, np.where(flagged, success, rate[:, None]).take(cell)),
         ]
         if training.stand_in is not None:
             # An ending that is almost never rated counts as a failure of its own kind.
@@ -138,15 +139,19 @@ class Paradise(RegressionModel):
                 unrated = sum_by(key, training.stand_in[ended]) / np.bincount(key)
                 terms.append((effect, -unrated, -unrated[key]))
 
-        measures = np.column_stack([measure for *_, measure in terms])[scored]
-        weight = np.ones(len(measures)) if training.weights is None else training.weights[ended, 1][scored]
-        measures -= np.average(measures, axis=0, weights=weight)
+        measures, score = np.array([measure for *_, measure in terms]), training.score[ended]
+        weight = None if training.weights is None else training.weights[ended, 1]
+        if not (scored := ~np.isnan(score)).all():
+            measures, score = measures.compress(scored, axis=1), score[scored]
+            weight = None if weight is None else weight[scored]
+        measures -= np.average(measures, axis=1, weights=weight, keepdims=True)
+        weighted = measures if weight is None else measures * weight
         with serial_blas():
             # The slight ridge settles measures that are constant or repeat one another.
-            system = (weighted := measures.T * weight) @ measures
+            system = np.array([[one @ other for other in measures] for one in weighted])
             system += np.diag(1e-6 * system.diagonal() + 1e-6)
             lowest = np.append(_LEAST_TURN_COST, np.zeros(len(terms) - 1))
-            found = bounded_solve(system, weighted @ score[scored], lowest)
+            found = bounded_solve(system, weighted @ score, lowest)
         amounts = {effect: effect.amounts for effect, *_ in terms}
         for (effect, per_unit, _), units in zip(terms, found, strict=True):
             amounts[effect] = amounts[effect] + units * per_unit

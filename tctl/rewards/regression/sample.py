@@ -24,9 +24,8 @@ class Sample:
 
     @classmethod
     def of(cls, training: Training) -> Self:
-        corpus, scored = training.corpus, np.flatnonzero(~np.isnan(training.score))
-        lengths = corpus.lengths
-        size = max(_ENOUGH_DIALOGUES, int(_ENOUGH_TURNS / lengths[scored].mean()))
+        corpus, scored, lengths = training.corpus, training.scored, training.lengths
+        size = max(_ENOUGH_DIALOGUES, int(_ENOUGH_TURNS / training.mean_scored_length))
         if len(scored) > size:
             scored = np.sort(np.random.default_rng(0).choice(scored, size, replace=False))
         offsets = np.append(0, lengths[scored].cumsum())

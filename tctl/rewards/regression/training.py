@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from tctl._util.codes import sum_by
-from tctl._util.types import Flags, Floats, Offsets
+from tctl._util.types import Flags, Floats, Integers, Offsets
 from tctl.data.corpus import Corpus
 from tctl.data.states.space import Space
 from tctl.rewards.discrete.formula import Turns
@@ -26,6 +26,8 @@ class Training:
     #: As in `CountedLog` and `Ratings`.
     weights: Floats | None
     stand_in: Flags | None
+    #: The mean and the unit that turn the corpus's own scores into `score`. None if some were changed.
+    score_scale: tuple[float, float] | None = None
 
     @cached_property
     def ended(self) -> Flags | slice:
@@ -39,19 +41,48 @@ class Training:
         keys, transitions = self.keys(kind, feature, second)
         return Effect.seen(kind, feature, second, keys, self.visits[transitions])
 
-    def success(self) -> Floats:
-        """Each dialogue's outcome as a number, the mean score of that outcome, or NaN if it has no flag.
+    @cached_property
+    def dialogues_by_outcome(self) -> Integers:
+        """Of those that ended, a row per outcome: how many have no score, and how many have one."""
+        cells = (2 * self.corpus.outcome + ~np.isnan(self.score))[self.ended]
+        return np.bincount(cells, minlength=2 * len(self.corpus.outcomes)).reshape(-1, 2)
 
-        One that was cut off has no outcome yet, whatever its flag says.
-        """
-        outcome, scored = self.corpus.outcome, ~np.isnan(self.score)
-        n_outcomes = len(self.corpus.outcomes)
-        n_scored = np.bincount(outcome[scored], minlength=n_outcomes)
-        value = sum_by(outcome[scored], self.score[scored], n_outcomes) / np.where(n_scored, n_scored, np.nan)
+    @cached_property
+    def success_of_outcome(self) -> Floats:
+        """Each outcome as a number, in proportion to its mean score, or NaN if it is no flag."""
+        counts, scored = self.dialogues_by_outcome, ~np.isnan(self.score)
+        picked = slice(None) if scored.all() else scored
+        value = sum_by(self.corpus.outcome[picked], self.score[picked], len(counts))
+        value /= np.where(counts[:, 1], counts[:, 1], np.nan)
         # If the whole log flags only one outcome, no flag is the other.
-        if np.count_nonzero(np.bincount(outcome[self.ended])[1:]) != 1:
+        if np.count_nonzero(counts[1:].sum(axis=1)) != 1:
             value[0] = np.nan
-        success = np.full(len(outcome), np.nan)
         if np.isfinite(value).any() and np.nanmax(value) - np.nanmin(value) > 1e-9:
-            success[self.ended] = (value / np.nanmax(np.abs(value)))[outcome[self.ended]]
+            return np.asarray(value / np.nanmax(np.abs(value)))
+        return np.full(len(value), np.nan)
+
+    def success(self) -> Floats:
+        """That of each dialogue. One that was cut off has no outcome yet, whatever its flag says."""
+        success = np.full(len(self.corpus), np.nan)
+        success[self.ended] = self.success_of_outcome[self.corpus.outcome[self.ended]]
         return success
+
+    @cached_property
+    def lengths(self) -> Offsets:
+        return self.corpus.lengths
+
+    @cached_property
+    def usual_length(self) -> float:
+        """The median of the dialogues that ended."""
+        up_to = np.bincount(self.lengths[self.ended]).cumsum()
+        return float(up_to.searchsorted([(up_to[-1] + 1) // 2, up_to[-1] // 2 + 1]).mean())
+
+    @cached_property
+    def scored(self) -> Offsets:
+        """The positions of the dialogues that have a score."""
+        return np.flatnonzero(~np.isnan(self.score))
+
+    @cached_property
+    def mean_scored_length(self) -> float:
+        all_scored = len(self.scored) == len(self.corpus)
+        return float((self.lengths if all_scored else self.lengths[self.scored]).mean())

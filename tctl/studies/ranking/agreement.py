@@ -2,16 +2,19 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from tctl._util.codes import sum_by
-from tctl._util.intervals import clustered_interval
+from tctl._util import parallel
+from tctl._util.codes import rank_keys, sum_by
+from tctl._util.intervals import Estimate, clustered_interval
 from tctl._util.types import Floats, Integers
-from tctl.studies.ranking.ranks import ranks
+from tctl.studies.ranking.ranks import Ties
 
 _FEWEST_GROUPS = 3
+_WORTH_A_THREAD = 20_000
 
 
 @dataclass(frozen=True)
@@ -26,20 +29,26 @@ class Agreement:
     def __sub__(self, other: Self) -> Self:
         return type(self)(self.value - other.value, self.influence - other.influence)
 
-    def interval(self, confidence: float = 0.95, widest: float = 1.0) -> tuple[float, float]:
-        """The interval by group, widened to what chance allows, and kept within ±`widest`."""
+    @cached_property
+    def _estimate(self) -> Estimate:
+        return clustered_interval(self.value, self.influence, symmetric=True)
+
+    def interval(
+        self, confidence: float = 0.95, widest: float = 1.0, luck: float = 1.0
+    ) -> tuple[float, float]:
+        """The interval by group, widened to `luck` times what chance allows, and kept within ±`widest`."""
         if len(self.influence) < _FEWEST_GROUPS:
             return math.nan, math.nan
-        estimate = clustered_interval(self.value, self.influence, symmetric=True, confidence=confidence)
+        estimate = replace(self._estimate, confidence=confidence)
         low, high = estimate.ends
-        by_chance = float(estimate.quantile) * self.chance_error
+        by_chance = float(estimate.quantile) * luck * self.chance_error
         low = min(low, _least_correlation(self.value, by_chance))
         high = max(high, -_least_correlation(-self.value, by_chance))
         return max(low, -widest), min(high, widest)
 
     def beats_chance(self, confidence: float) -> bool:
         # Each pair of dialogues counts twice, once as each predicts the other, which can double the variance.
-        return replace(self, chance_error=math.sqrt(2) * self.chance_error).interval(confidence)[0] > 0
+        return self.interval(confidence, luck=math.sqrt(2))[0] > 0
 
 
 #: Where there are no scores to rank.
@@ -63,67 +72,79 @@ def _correlation(products: Floats, our_squares: Floats, their_squares: Floats) -
     return float(scaled.sum()), scaled - scaled.sum() * (our_squares / ours + their_squares / theirs) / 2
 
 
-def spearman_influence(predicted: Floats, scores: Floats) -> tuple[float, Floats]:
-    """Spearman's correlation with scores that vary, and each dialogue's influence on it."""
-    n = len(scores)
-    our_ranks, their_ranks = ranks(predicted), ranks(scores)
-    ours, theirs = (our_ranks - (n - 1) / 2) / n, (their_ranks - (n - 1) / 2) / n
+def across_groups(
+    predictions: Floats, scores: Floats, fold: Integers, group: Integers, n_threads: int | None = 1
+) -> list[Agreement]:
+    """For each row of predictions, the mean over the folds of Spearman's correlation.
 
-    def above(rank: Floats, weights: Floats) -> Floats:
-        """A dialogue also raises the ranks of those above it, and by half those that it ties with."""
-        level = (2 * rank).astype(np.int64)
-        tied = sum_by(level, weights)
-        raised: Floats = ((tied[::-1].cumsum()[::-1] - tied / 2) / n)[level]
-        raised -= raised.mean()
-        return raised
+    Each group lies in one fold. Dialogues with a negative fold are left out.
+    """
+    sizes = np.bincount(fold + 1)[1:]
+    folds, sizes = sizes.nonzero()[0], sizes[sizes > 0]
+    if not len(folds):
+        return [UNKNOWN] * len(predictions)
+    n_groups = int(group.max()) + 1
 
-    return _correlation(
-        ours * theirs + above(our_ranks, theirs) + above(their_ranks, ours),
-        ours**2 + 2 * above(our_ranks, ours),
-        theirs**2 + 2 * above(their_ranks, theirs),
-    )
+    def of_fold(index: int) -> list[tuple[float, Floats]]:
+        inside = np.flatnonzero(fold == folds[index])
+        theirs = Ties.of_scores(scores[inside])
+        found = [Ties.of_predictions(predicted[inside]).influence(theirs) for predicted in predictions]
+        if n_groups == len(group):
+            return found
+        own_group, _ = rank_keys(group[inside].astype(np.int64), n_groups)
+        return [(value, sum_by(own_group, influence)) for value, influence in found]
+
+    by_fold = parallel.run(of_fold, len(folds), n_threads if len(fold) > _WORTH_A_THREAD else 1)
+    chance_error = math.sqrt((1 / (sizes - 1)).sum()) / len(folds)
+    agreements = []
+    for found in zip(*by_fold, strict=True):
+        values, by_group = (
+            np.array([value for value, _ in found]),
+            np.concatenate([each for _, each in found]),
+        )
+        # Each fold's influences are measured from its own correlation, which uses up one of its groups.
+        if spare := len(by_group) - len(folds):
+            by_group *= math.sqrt((len(by_group) - 1) / spare) / len(folds)
+        else:
+            by_group = values / len(folds)
+        by_group -= by_group.mean()
+        agreements.append(Agreement(float(values.mean()), by_group, chance_error))
+    return agreements
 
 
-def across_groups(predicted: Floats, scores: Floats, fold: Integers, group: Integers) -> Agreement:
-    """The mean over the folds of Spearman's correlation."""
+def within_groups(
+    predictions: Floats, scores: Floats, group: Integers, n_threads: int | None = 1
+) -> list[Agreement] | None:
+    """For each row of predictions, the correlation of ranks taken inside each group.
+
+    Only the groups whose scores differ count, and without any the result is None.
+    """
     if not len(scores):
-        return UNKNOWN
-    folds, sizes = np.unique(fold, return_counts=True)
-    values, influence = [], np.empty(len(scores))
-    for held_out in folds:
-        inside = fold == held_out
-        value, influence[inside] = spearman_influence(predicted[inside], scores[inside])
-        values.append(value)
-    by_group = sum_by(group, influence / len(values))[np.bincount(group) > 0]
-    # Each fold's influences are measured from its own correlation, which uses up one of its groups.
-    spare = len(by_group) - len(values)
-    by_group = by_group * math.sqrt((len(by_group) - 1) / spare) if spare else np.array(values) / len(values)
-    chance_error = math.sqrt((1 / (sizes - 1)).sum()) / len(values)
-    return Agreement(float(np.mean(values)), by_group - by_group.mean(), chance_error)
-
-
-def within_groups(predicted: Floats, scores: Floats, group: Integers) -> Agreement:
-    """The correlation of ranks taken inside each group, over the groups whose scores differ."""
-    if not len(scores):
-        return UNKNOWN
+        return None
     size = np.bincount(group)
     middle = size.cumsum() - (size + 1) / 2
 
-    def relative_ranks(values: Floats) -> Floats:
+    def relative_ranks(ties: Ties) -> Floats:
         """Ranks within each group, less their mean, as a share of its size."""
-        overall = ranks(values)
-        order = np.lexsort((overall, group))
-        level = np.empty(len(values))
-        level[order] = np.append(0, (np.diff(overall[order]) != 0) | (np.diff(group[order]) != 0)).cumsum()
-        relative: Floats = (ranks(level) - middle[group]) / size[group]
+        key = group.astype(np.int64) * len(ties.size) + ties.tie
+        tie, _ = rank_keys(key, len(size) * len(ties.size))
+        relative: Floats = (Ties(tie, np.bincount(tie).astype(np.int32)).ranks() - middle[group]) / size[
+            group
+        ]
         return relative
 
-    ours, theirs = relative_ranks(predicted), relative_ranks(scores)
-    varied = sum_by(group, theirs**2) > 0
-    if not varied.any():
-        return UNKNOWN
-    products, ours, theirs = (sum_by(group, terms)[varied] for terms in (ours * theirs, ours**2, theirs**2))
-    # Predictions that tie in these groups may differ in others, so they get the chance error of any ranking.
-    spread = ours if ours.any() else theirs
-    shuffled = (spread * theirs / (size[varied] - 1)).sum() / (spread.sum() * theirs.sum())
-    return Agreement(*_correlation(products, ours, theirs), math.sqrt(shuffled))
+    their_ranks = relative_ranks(Ties.of_scores(scores))
+    theirs = sum_by(group, their_ranks**2)
+    if not (varied := theirs > 0).any():
+        return None
+    theirs = theirs[varied]
+
+    def of_row(row: int) -> Agreement:
+        our_ranks = relative_ranks(Ties.of_predictions(predictions[row]))
+        products, ours = (sum_by(group, our_ranks * ranks)[varied] for ranks in (their_ranks, our_ranks))
+        # Predictions that tie in these groups may differ in others, so they get any ranking's chance error.
+        spread = ours if ours.any() else theirs
+        shuffled = (spread * theirs / (size[varied] - 1)).sum() / (spread.sum() * theirs.sum())
+        return Agreement(*_correlation(products, ours, theirs), math.sqrt(shuffled))
+
+    return parallel.run(of_row, len(predictions), n_threads if len(scores) > _WORTH_A_THREAD else 1)

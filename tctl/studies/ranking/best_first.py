@@ -16,7 +16,7 @@ from tctl.data.states.space import for_logged_columns
 from tctl.rewards import TCTL, AdditiveReward
 from tctl.rewards.discrete.counts import CountedLog
 from tctl.rewards.with_states import ModelWithStates
-from tctl.studies.ranking.ranks import levels, ranks
+from tctl.studies.ranking.ranks import Ties, ranks
 from tctl.studies.ranking.results import MethodResult
 from tctl.studies.resampling.held_out import Predictor
 
@@ -60,14 +60,15 @@ class TrueScores:
 
     def error(self, predictions: Floats) -> float:
         """The root mean squared error, over the dialogues that have both a score and a prediction."""
-        known = ~np.isnan(predictions) & ~np.isnan(self.score)
-        if not known.any():
+        misses, weight = predictions - self.score, self.weight
+        if not (known := ~np.isnan(misses)).all():
+            misses, weight = misses[known], None if weight is None else weight[known]
+        if not len(misses):
             return math.nan
-        misses = predictions[known] - self.score[known]
         # Scores of any size are allowed, and their squares could overflow.
-        unit = float(np.abs(misses).max()) or 1.0
-        weight = None if self.weight is None else self.weight[known]
-        return unit * math.sqrt(np.average((misses / unit) ** 2, weights=weight))
+        unit = float(max(misses.max(), -misses.min())) or 1.0
+        misses /= unit
+        return unit * math.sqrt(np.average(np.square(misses, out=misses), weights=weight))
 
     def is_clearly_nearer(self, one: MethodResult, other: MethodResult) -> bool:
         """Whether one's error is below the other's by more than chance."""
@@ -91,8 +92,10 @@ def _clip_outliers(model: Predictor) -> bool | None:
 
 
 def _is_skewed(score: Floats) -> bool:
-    known = score[~np.isnan(score)]
-    return bool(np.corrcoef(known, ranks(levels(known)))[0, 1] < _LIKE_THEIR_RANKS)
+    """Of scores with a mean of 0."""
+    known = np.sort(score)[: np.count_nonzero(~np.isnan(score))]
+    rank = Ties.of_scores(known).ranks() - (len(known) - 1) / 2
+    return bool((known * rank).sum() < _LIKE_THEIR_RANKS * math.sqrt((known**2).sum() * (rank**2).sum()))
 
 
 def best_first(

@@ -1,24 +1,27 @@
 """`compare`: how well each method ranks dialogues that it was not fitted on, beside their length alone."""
 
 import math
+from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
+from tctl._util import parallel
 from tctl._util.blas import serial_blas
-from tctl._util.types import Flags, Floats, Steps
+from tctl._util.sharing import sharing
+from tctl._util.types import Floats, Offsets, Steps
 from tctl.data.corpus import Corpus, require_corpus
 from tctl.errors import InputError, truth
 from tctl.rewards import METHODS, AdditiveReward, ContentReward, Paradise
-from tctl.rewards.recoding.recoding import shared_recodings
 from tctl.rewards.registry import is_built_in
+from tctl.rewards.regression.products import FoldedLog
 from tctl.rewards.with_states import ModelWithStates
-from tctl.studies.ranking.agreement import UNKNOWN, Agreement, across_groups, within_groups
+from tctl.studies.ranking.agreement import Agreement, across_groups, within_groups
 from tctl.studies.ranking.best_first import TrueScores, best_first, trusting_scores
-from tctl.studies.ranking.ranks import levels, spearman
+from tctl.studies.ranking.ranks import Ties, spearman
 from tctl.studies.ranking.results import LEAST_LEAD, Comparison, MethodResult, Ranking
 from tctl.studies.ranking.safe_first import safe_first
 from tctl.studies.resampling.folds import Folds
@@ -33,13 +36,22 @@ from tctl.studies.resampling.held_out import (
 )
 
 LENGTH = "length alone"
+_SAMPLE, _STANDARD_ERRORS = 5000, 10
+_WORTH_A_THREAD = 20_000
 
 
 class LengthAlone:
     """The baseline. It ranks dialogues by their number of turns, and learns only whether more is better."""
 
     def fit(self, corpus: Corpus) -> Self:
-        self.longer_is_better = spearman(np.array(corpus.lengths, float), levels(corpus.score)) > 0
+        scored = np.flatnonzero(~np.isnan(corpus.score))
+        # A sample of a large log nearly always settles it.
+        for picked in (scored[:: len(scored) // _SAMPLE | 1], scored):
+            lengths = corpus.offsets[picked + 1] - corpus.offsets[picked]
+            correlation = spearman(lengths.astype(float), Ties.of_scores(corpus.score[picked]).ranks())
+            if len(picked) == len(scored) or abs(correlation) * math.sqrt(len(picked)) > _STANDARD_ERRORS:
+                break
+        self.longer_is_better = correlation > 0
         return self
 
     def predict(self, corpus: Corpus) -> Floats:
@@ -85,31 +97,20 @@ def compare(
     require_corpus(corpus)
     audit = truth("audit", audit)
     named = named_models([method() for method in methods_for(corpus)] if models is None else models)
-    target = TrueScores.of(corpus, list(named.values()))
-    folds = Folds.of(corpus, seed, n_folds)
-    tried = [*map(trusting_scores, named.values()), LengthAlone()]
-    predictions, n_usable = _cross_validate(corpus, tried, folds, executor, n_threads)
-
-    judged = ~np.isnan(corpus.score) & ~np.isnan(predictions[-1])
-    score, fold, group = levels(corpus.score)[judged], folds.fold[judged], folds.group[judged]
-    overall = _rankings([across_groups(p[judged], score, fold, group) for p in predictions])
-    grouped = corpus.group is not None
-    inside = [within_groups(p[judged], score, group) if grouped else UNKNOWN for p in predictions]
-    within = [None] * len(tried) if inside[-1] is UNKNOWN else _rankings(inside)
-
-    errors = [target.error(predicted) for predicted in predictions[:-1]]
-    methods = [
-        MethodResult(name, unfitted_copy(model), overall[i], within[i], predictions[i], errors[i])
-        for i, (name, model) in enumerate(named.items())
-    ]
-    length = MethodResult(LENGTH, None, overall[-1], within[-1], predictions[-1], math.nan)
-    ordered, why_by_error = best_first(methods, target, folds.fold)
-    passed_over: tuple[str, ...] = ()
-    if audit:
-        ordered, passed_over = safe_first(
-            ordered, corpus, by_error=bool(why_by_error), seed=seed, n_threads=n_threads
-        )
-    return Comparison(tuple(ordered), length, n_usable, why_by_error, grouped, passed_over)
+    with _sharing(named.values()):
+        target, folds = _prepared(corpus, list(named.values()), seed, n_folds, n_threads)
+        whole = FoldedLog(corpus, folds.fold)
+        whole.share_with(corpus)
+        tried = [*map(trusting_scores, named.values()), LengthAlone()]
+        predictions, n_usable = _cross_validate(whole, tried, folds, executor, n_threads)
+        *methods, length = _results(corpus, named, predictions, target, folds, n_threads)
+        ordered, why_by_error = best_first(methods, target, folds.fold)
+        passed_over: tuple[str, ...] = ()
+        if audit:
+            ordered, passed_over = safe_first(
+                ordered, corpus, by_error=bool(why_by_error), seed=seed, n_threads=n_threads
+            )
+    return Comparison(tuple(ordered), length, n_usable, why_by_error, corpus.group is not None, passed_over)
 
 
 def methods_for(corpus: Corpus) -> list[type[ModelWithStates]]:
@@ -118,11 +119,55 @@ def methods_for(corpus: Corpus) -> list[type[ModelWithStates]]:
     return [*METHODS.values(), *[ContentReward] * has_content]
 
 
+def _sharing(models: Iterable[Predictor]) -> AbstractContextManager[None]:
+    """A user's model might fit on logs without number, each of which would be kept."""
+    return sharing() if all(is_built_in(type(model)) for model in models) else nullcontext()
+
+
+def _prepared(
+    corpus: Corpus, models: list[Predictor], seed: int, n_folds: int, n_threads: int | None
+) -> tuple[TrueScores, Folds]:
+    """Sorting a large log's ids takes as long as checking its scores and loading SciPy, so they overlap."""
+
+    def prepare(folds: int) -> Any:
+        if folds:
+            return Folds.of(corpus, seed, n_folds)
+        with _shared_blas(models):
+            return TrueScores.of(corpus, models)
+
+    target, folds = parallel.run(prepare, 2, n_threads if len(corpus) > _WORTH_A_THREAD else 1)
+    return target, folds
+
+
+def _results(
+    corpus: Corpus,
+    named: dict[str, Predictor],
+    predictions: Floats,
+    target: TrueScores,
+    folds: Folds,
+    n_threads: int | None,
+) -> list[MethodResult]:
+    """Each model's, and last that of length alone."""
+    judged = ~np.isnan(corpus.score) & ~np.isnan(predictions[-1])
+    fold = np.where(judged, folds.fold, -1)
+    overall = _rankings(across_groups(predictions, corpus.score, fold, folds.group, n_threads))
+    inside = None
+    if corpus.group is not None:
+        of_judged = predictions.compress(judged, axis=1), corpus.score[judged], folds.group[judged]
+        inside = within_groups(*of_judged, n_threads)
+    within = _rankings(inside) if inside else [None] * len(overall)
+    methods = [
+        MethodResult(name, unfitted_copy(model), overall[i], within[i], row, target.error(row))
+        for i, ((name, model), row) in enumerate(zip(named.items(), predictions, strict=False))
+    ]
+    return [*methods, MethodResult(LENGTH, None, overall[-1], within[-1], predictions[-1], math.nan)]
+
+
 def _cross_validate(
-    corpus: Corpus, models: list[Predictor], folds: Folds, executor: Executor | None, n_threads: int | None
+    whole: FoldedLog, models: list[Predictor], folds: Folds, executor: Executor | None, n_threads: int | None
 ) -> tuple[Floats, int]:
     """By model and dialogue, the held-out prediction or NaN; and the number of folds that could be used."""
-    work = partial(_predict_fold, corpus, models)
+    corpus, work = whole.corpus, partial(_predict_fold, whole, models)
     with _shared_blas(models) if executor is None else nullcontext():
         by_fold = run_splits(work, folds, title="Cross-validating", executor=executor, n_threads=n_threads)
     usable = [found for found in by_fold if found is not None]
@@ -131,7 +176,8 @@ def _cross_validate(
             fitted_copy(model, corpus)
     predictions = np.full((len(models), len(corpus)), np.nan)
     for tested, predicted in usable:
-        predictions[:, tested] = predicted
+        for row, values in zip(predictions, predicted, strict=True):
+            row[tested] = values
     return predictions, len(usable)
 
 
@@ -142,12 +188,16 @@ def _shared_blas(models: list[Predictor]) -> AbstractContextManager[None]:
     return serial_blas() if regresses and built_in else nullcontext()
 
 
-def _predict_fold(corpus: Corpus, models: list[Predictor], roles: Steps) -> tuple[Flags, list[Floats]] | None:
+def _predict_fold(
+    whole: FoldedLog, models: list[Predictor], roles: Steps
+) -> tuple[Offsets, list[Floats]] | None:
     """The dialogues that one fold tests, and each model's predictions for them."""
-    split = Split.of(corpus, roles[0], test_unscored=True)
+    split = Split.of(whole.corpus, roles[0], test_unscored=True)
     if split is None:
         return None
-    with shared_recodings():
+    tested = np.flatnonzero(split.tested)
+    with _sharing(models):
+        whole.share_with(split.train, held_out=int(whole.fold[tested[0]]))
         predictions = [split.predictions(fitted_copy(model, split.train)) for model in models]
     for model, predicted in zip(models, predictions, strict=True):
         if not np.isfinite(predicted).all():
@@ -155,7 +205,7 @@ def _predict_fold(corpus: Corpus, models: list[Predictor], roles: Steps) -> tupl
                 f"{type(model).__name__}.predict gave NaN or an infinity. Give a finite number for every "
                 "dialogue, such as the mean score where the model cannot tell."
             )
-    return split.tested, predictions
+    return tested, predictions
 
 
 def _rankings(agreements: list[Agreement]) -> list[Ranking]:

@@ -1,11 +1,12 @@
 """Rank correlation."""
 
 import math
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from tctl._core.studies import ranks as kernel
-from tctl._util.types import Floats, Offsets
+from tctl._util.types import Codes, Floats, Offsets
 
 
 def _centred(values: Floats) -> tuple[Offsets, float]:
@@ -19,9 +20,32 @@ def ranks(values: Floats) -> Floats:
     return (_centred(values)[0] + (len(values) - 1)) / 2
 
 
-def levels(scores: Floats) -> Floats:
-    """The scores' order alone. Beside a vast outlier, their differences would pass for rounding error."""
-    return np.where(np.isnan(scores), np.nan, np.unique(scores, return_inverse=True)[1])
+class Ties(NamedTuple):
+    """Values in order, with the equal ones together."""
+
+    #: Each value's tie, numbered from the lowest.
+    tie: Codes
+    size: Codes
+
+    @classmethod
+    def of_predictions(cls, predicted: Floats) -> Self:
+        """Those that differ only by rounding error tie."""
+        return cls(*kernel.ties(np.ascontiguousarray(predicted, np.float64), False))
+
+    @classmethod
+    def of_scores(cls, scores: Floats) -> Self:
+        """Only equal ones tie. Beside a vast outlier, their differences would pass for rounding error."""
+        return cls(*kernel.ties(np.ascontiguousarray(scores, np.float64), True))
+
+    def ranks(self) -> Floats:
+        return np.asarray((self.size.cumsum() - (self.size + 1) / 2)[self.tie])
+
+    def influence(self, other: Ties) -> tuple[float, Floats]:
+        """Spearman's correlation, or 0 if a side is constant, and each value's influence on it."""
+        influence = np.zeros(len(self.tie))
+        if min(len(self.size), len(other.size)) < 2:
+            return 0.0, influence
+        return kernel.influence(*self, *other, influence), influence
 
 
 def spearman(predicted: Floats, scores: Floats) -> float:

@@ -67,7 +67,7 @@ class MethodResult:
         predictions: per dialogue, from the fit that held it out. NaN where its fold could not be used.
         error: their root mean squared error, weighted as the fits are. NaN for length alone.
         fitted, audit: a copy fitted on the whole log, and what `tctl.audit` found in it. Both are None if
-            an earlier method passed, or if it is no `RewardModel`.
+            an earlier method passed, if it is too far behind to come first, or if it is no `RewardModel`.
     """
 
     name: str
@@ -159,8 +159,7 @@ class Comparison(Result):
         gamed = f"The {leader.name} method can be gamed ({tricks})"
         if self.passed_over:
             return [f"{gamed}. So {self.best.name} comes first: it passes the audit, and is nearly as good."]
-        safe = [result.name for result in self if result.audit and result.audit.passed]
-        others = f" The {safe[0]} method passes the audit, but predicts much worse." if safe else ""
+        others = " No other method passes the audit and is nearly as good." * (len(self) > 1)
         return [f"{gamed}, so do not train an agent on it.{others}"]
 
     @property

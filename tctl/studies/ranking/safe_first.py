@@ -19,10 +19,12 @@ def safe_first(
 ) -> tuple[list[MethodResult], tuple[str, ...]]:
     """The methods in their new order, and the names of those that were passed over.
 
-    An audit needs a fit on the whole log, so none is made after a method that can come first has passed.
+    An audit needs a fit on the whole log. So only methods that could come first get one, until one passes.
     """
     methods = list(methods)
     for place, method in enumerate(methods):
+        if not _is_close(method, methods[0], by_error):
+            continue
         if not isinstance(method.model, RewardModel):
             if place == 0:  # It gives no reward to train on, so there is nothing to game.
                 break
@@ -32,7 +34,7 @@ def safe_first(
             fitted.set_params(n_threads=n_threads or fitted.n_threads).fit(corpus, warn=False)
             result = audit(fitted, corpus, seed=seed)
         methods[place] = replace(method, fitted=fitted, audit=result)
-        if result.passed and _is_close(method, methods[0], by_error):
+        if result.passed:
             passed_over = methods[:place]
             return [methods[place], *passed_over, *methods[place + 1 :]], tuple(m.name for m in passed_over)
     return methods, ()

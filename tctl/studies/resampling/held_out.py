@@ -78,8 +78,10 @@ class Split:
         """None if the scores leave nothing to learn or to judge. Cut-off dialogues can only train."""
         scored = ~np.isnan(corpus.score)
         trained, tested = role == Role.TRAIN.value, role == Role.TEST.value
-        to_learn, to_judge = corpus.score[trained & scored], corpus.score[tested & scored]
-        if len(to_judge) < _FEWEST_TEST_SCORES or not (_differ(to_learn) and _differ(to_judge)):
+        to_learn, to_judge = trained & scored, tested & scored
+        if np.count_nonzero(to_judge) < _FEWEST_TEST_SCORES:
+            return None
+        if not (_differ(corpus.score, to_learn) and _differ(corpus.score, to_judge)):
             return None
         if not test_unscored:
             tested &= scored
@@ -104,8 +106,8 @@ class Split:
         return compacted(self.test)
 
 
-def _differ(scores: Floats) -> bool:
-    return len(scores) > 1 and bool(scores.min() < scores.max())
+def _differ(scores: Floats, among: Flags) -> bool:
+    return bool((among & (scores != scores[among.argmax()])).any())
 
 
 def unfitted_copy(model: Predictor) -> Any:

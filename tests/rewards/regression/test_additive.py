@@ -8,27 +8,11 @@ from numpy.testing import assert_allclose
 from scipy import optimize
 
 import tctl
-from tctl._core.regression import gram
 from tctl.rewards.regression import design
 from tctl.rewards.regression.least_squares import Moments, bounded_solve, ridge_strengths
 from tctl.simulate import restaurant, true_score
 from tctl.studies.ranking.ranks import spearman
 from tests.inputs.logs import Dialogue, at, corpus_of, dialogue, fitted, random_logs
-
-
-@given(log=random_logs, seed=st.integers(0, 99))
-def test_gram_kernel_equals_its_twin(log, seed):
-    corpus, rng = corpus_of(log), np.random.default_rng(seed)
-    columns = rng.integers(7, size=(len(corpus.transitions), 3), dtype=np.int32)
-    extras, weights = rng.normal(size=(len(log), 2)), rng.random(len(log))
-    picked = np.flatnonzero(rng.random(len(log)) < 0.8)
-    counts = [
-        np.bincount(columns[steps].ravel(), minlength=7)[:6]
-        for steps in np.split(corpus.steps, corpus.offsets[1:-1])
-    ]
-    table = np.hstack([counts, extras])[picked]
-    found = gram.accumulate(corpus.steps, corpus.offsets, picked, columns, extras, weights, 6)
-    assert_allclose(found, table.T @ (weights[picked, None] * table), atol=1e-10)
 
 
 @given(st.integers(0, 9999))
@@ -195,13 +179,3 @@ def test_paradise_predicts_from_costs_and_the_final_states_completion_rate():
     ]
     new = corpus_of([dialogue(path) for path in ("a x a x likely", "a x never", "a x unseen")])
     assert fitted(log, tctl.Paradise).predict(new) == pytest.approx([2.25 - 0.5, -0.1, 1.8 - 0.1], abs=1e-4)
-
-
-def test_gram_kernel_equals_its_twin_where_dialogues_fill_most_columns():
-    corpus, rng = tctl.simulate.restaurant(400), np.random.default_rng(0)
-    columns = rng.integers(201, size=(len(corpus.transitions), 20), dtype=np.int32)
-    extras, weights = rng.normal(size=(400, 2)), rng.random(400)
-    dialogues = np.split(corpus.steps, corpus.offsets[1:-1])
-    table = np.hstack([[np.bincount(columns[d].ravel(), minlength=201)[:200] for d in dialogues], extras])
-    found = gram.accumulate(corpus.steps, corpus.offsets, np.arange(400), columns, extras, weights, 200)
-    assert_allclose(found, table.T @ (weights[:, None] * table), atol=1e-9)

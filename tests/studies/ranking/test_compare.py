@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import tctl
-from tctl.studies.ranking.agreement import Agreement, across_groups, spearman_influence, within_groups
+from tctl.studies.ranking import agreement
 from tctl.studies.ranking.compare import _rankings
-from tctl.studies.ranking.ranks import spearman
+from tctl.studies.ranking.ranks import Ties, spearman
 from tctl.studies.resampling.folds import Folds
 from tests.worlds.turns import drawn
 
@@ -22,6 +22,14 @@ def test_spearman_equals_scipys(seed):
     expected = stats.spearmanr(ours[3:], theirs[3:]).statistic
     theirs[:3] = np.nan
     assert spearman(ours, theirs) == pytest.approx(expected)
+
+
+def across_groups(predicted, *rest):
+    return agreement.across_groups(predicted[None], *rest)[0]
+
+
+def within_groups(predicted, *rest):
+    return agreement.within_groups(predicted[None], *rest)[0]
 
 
 def test_spearman_of_a_constant():
@@ -132,7 +140,7 @@ def test_influence_is_the_effect_of_adding_a_dialogue():
     rng = np.random.default_rng(0)
     scores = rng.integers(5, size=3000).astype(float)
     predicted = np.round(scores + 2 * rng.normal(size=3000))
-    value, influence = spearman_influence(predicted, scores)
+    value, influence = Ties.of_predictions(predicted).influence(Ties.of_scores(scores))
     added = [spearman(np.append(predicted, predicted[i]), np.append(scores, scores[i])) for i in range(20)]
     assert value == pytest.approx(spearman(predicted, scores))
     assert influence[:20] == pytest.approx(np.array(added) - value, abs=3e-6)
@@ -194,7 +202,7 @@ def test_random_scores_on_small_logs_seldom_beat_chance():
 
 
 def test_a_lead_too_small_to_use_beats_nothing():
-    ours, length = (Agreement(value, np.array([-1e-5, 0, 1e-5])) for value in (0.504, 0.5))
+    ours, length = (agreement.Agreement(value, np.array([-1e-5, 0, 1e-5])) for value in (0.504, 0.5))
     ranking, _ = _rankings([ours, length])
     assert (ranking.lead_interval[0] > 0, ranking.beats_chance, ranking.beats_length) == (True, True, False)
 

@@ -51,7 +51,8 @@ def test_one_that_is_much_worse_does_not():
         True,
         (),
     )
-    assert comparison.verdict[-1].endswith("The plain method passes the audit, but predicts much worse.")
+    assert comparison.verdict[-1].endswith("No other method passes the audit and is nearly as good.")
+    assert comparison["plain"].fitted is None
     assert comparison.blocks()[-1].favourable is False
 
 
