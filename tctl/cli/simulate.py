@@ -11,7 +11,7 @@ from tctl.data.corpus import Corpus
 from tctl.errors import InputError
 from tctl.io import read
 from tctl.io.columns import MissingColumnError
-from tctl.io.export import log_table
+from tctl.io.export import coded_log_table
 from tctl.rewards.discrete.model import require_discrete
 from tctl.simulate import ACT_COLUMNS, Difficulty, RestaurantUser, best_policy, fit_user, restaurant, tutor
 
@@ -84,7 +84,7 @@ def run(args: Namespace) -> None:
     options.check_output(args.output, args)
     with progress("Simulating"):
         corpus = _tutor(args) if args.domain == "tutor" else _restaurant(args)
-    output.emit(log_table(corpus), args)
+    output.emit(coded_log_table(corpus), args)
 
 
 def _tutor(args: Namespace) -> Corpus:
