@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from tctl.studies.ranking.results import LearningCurve
     from tctl.studies.releases.compare import compare_releases
     from tctl.studies.review.review import review
-    from tctl.transcripts.decisions import transcript_features
+    from tctl.transcripts.features import transcript_features
     from tctl.transcripts.live import LiveRewards
     from tctl.transcripts.reader import read_transcripts
 else:
@@ -69,7 +69,7 @@ else:
         "studies.ranking.results": "LearningCurve",
         "studies.releases.compare": "compare_releases",
         "studies.review.review": "review",
-        "transcripts.decisions": "transcript_features",
+        "transcripts.features": "transcript_features",
         "transcripts.live": "LiveRewards",
         "transcripts.reader": "read_transcripts",
     }

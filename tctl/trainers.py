@@ -13,8 +13,8 @@ from tctl.arrays.returns import discounted_returns
 from tctl.data.corpus import Corpus
 from tctl.errors import InputError, tell, truth
 from tctl.rewards import RewardModel
-from tctl.transcripts.decisions import Features
 from tctl.transcripts.dialects import message_list
+from tctl.transcripts.features import Features
 from tctl.transcripts.live import LiveRewards
 
 __all__ = ["advantages", "trl_reward"]

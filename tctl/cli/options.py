@@ -138,7 +138,9 @@ def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
     group.add_argument("--format", help="such as anthropic or langfuse; default: told from the keys")
     group.add_argument("--messages", metavar="FIELD", help="the list of messages; default: messages")
     group.add_argument(
-        "--features", metavar="FILE.py:FUNCTION", help="your function from the messages so far to a state"
+        "--features",
+        metavar="FILE.py:FUNCTION",
+        help="your function of (new_messages, before) that adds features",
     )
 
 

@@ -10,10 +10,10 @@ from tctl.transcripts.dialects import neutral
 from tctl.transcripts.messages import Message
 
 
-class Bookmark(msgspec.Struct, frozen=True):
+class Bookmark(msgspec.Struct, gc=False):
     """Where to resume: at the latest assistant message, which may still be streaming in."""
 
-    earlier: list[Any]
+    n_messages: int
     n_decisions: int
     row: Row
     used: tuple[str, ...]
@@ -21,60 +21,54 @@ class Bookmark(msgspec.Struct, frozen=True):
     waiting: frozenset[str]
 
 
-BEGINNING = Bookmark([], 0, START, (), frozenset())
+BEGINNING = Bookmark(0, 0, START, (), frozenset())
 
 
-class Stretch(msgspec.Struct, frozen=True):
-    """A conversation from a bookmark on, as `walk` gives it."""
+class RunningChat:
+    """A conversation as it was last read."""
 
-    start: Bookmark
-    messages: list[Message]
-    turns: list[int]
-    rows: list[Row]
-    used: tuple[str, ...]
+    def __init__(self, format: str) -> None:
+        self._format = format
+        self.logged: list[Any] = []
+        #: Of the whole conversation, as `walk` gives them.
+        self.turns: list[int] = []
+        self.rows: list[Row] = []
+        #: Where the last reading began, the messages from there on, and where the next may begin.
+        self.start = self.bookmark = BEGINNING
+        self.messages: list[Message] = []
 
-    def next_bookmark(self, logged: list[Any]) -> Bookmark:
-        start, turns, rows = self.start, self.turns, self.rows
+    def read_on(self, logged: list[Any]) -> None:
+        """From the bookmark if all before it is as it was, and otherwise from the beginning."""
+        start, self.bookmark = self.bookmark, BEGINNING
+        self.logged[start.n_messages :] = logged[start.n_messages :]
+        if start is BEGINNING or (messages := self._resumed(logged, start)) is None:
+            start, self.logged[:] = BEGINNING, logged
+            messages = neutral(logged, self._format)
+        turns, rows, used = walk(messages, len(logged), start.row, start.used)
+        self.turns[start.n_decisions :], self.rows[start.n_decisions :] = turns, rows
+        self.start, self.bookmark, self.messages = start, start, messages
         # One logged message may hold several decisions, and one decision may run on from the last.
-        at = turns.index(turns[-2]) if len(rows) > 1 else None
-        if at is None or turns[at] == len(start.earlier) or rows[at][0] == "none":
-            return start
-        waiting = start.waiting
-        for message in self.messages:
-            for call in message.calls:
-                if (call.result is None or call.delay) and message.index < turns[at]:
-                    waiting |= {call.id}
-        return Bookmark(
-            logged[: turns[at]], start.n_decisions + at, rows[at], self.used[: rows[at][3]], waiting
-        )
+        if len(rows) > 1 and (turn := turns[-2]) > start.n_messages:
+            row, waiting = rows[at := turns.index(turn)], start.waiting
+            for message in messages:
+                for call in message.calls:
+                    if (call.result is None or call.delay) and message.index < turn:
+                        waiting |= {call.id}
+            if row[0] != "none":
+                self.bookmark = Bookmark(turn, start.n_decisions + at, row, used[: row[3]], waiting)
 
-
-def read_on(logged: list[Any], format: str, bookmark: Bookmark = BEGINNING) -> Stretch:
-    """From the bookmark if all before it is as it was, and otherwise from the beginning."""
-    if bookmark.earlier and _begins_with(logged, bookmark.earlier):
+    def _resumed(self, logged: list[Any], start: Bookmark) -> list[Message] | None:
         try:
-            stretch = _read(logged, format, bookmark)
-        except InputError:
-            # A late result, whose call is before the bookmark. Any other fault is met again below.
-            return _read(logged, format, BEGINNING)
-        is_late = bookmark.waiting and any(
-            message.role == "tool" and message.call_id in bookmark.waiting for message in stretch.messages
-        )
+            # Lists compare their items by identity first, so this reads no message that is still the same.
+            if self.logged != logged:
+                return None
+            messages = neutral(logged, self._format, start.n_messages)
+        except InputError, ValueError, TypeError:
+            # A result whose call is before the bookmark, or other messages that hold arrays or NA, as
+            # pandas' do. Any true fault is met again from the beginning.
+            return None
+        if start.waiting and any(one.role == "tool" and one.call_id in start.waiting for one in messages):
+            return None
         # The message at the bookmark may have been taken back.
-        if len(stretch.rows) > 1 and stretch.turns[0] == len(bookmark.earlier) and not is_late:
-            return stretch
-    return _read(logged, format, BEGINNING)
-
-
-def _begins_with(logged: list[Any], earlier: list[Any]) -> bool:
-    # Lists compare their items by identity first, so this reads no message that is still the same.
-    try:
-        return logged[: len(earlier)] == earlier
-    except ValueError, TypeError:
-        # Other messages, which hold arrays or NA as pandas' do.
-        return False
-
-
-def _read(logged: list[Any], format: str, start: Bookmark) -> Stretch:
-    messages = neutral(logged, format, len(start.earlier))
-    return Stretch(start, messages, *walk(messages, len(logged), start.row, start.used))
+        is_there = messages and messages[0].role == "assistant" and messages[0].index == start.n_messages
+        return messages if is_there else None

@@ -1,19 +1,17 @@
 """From messages to decisions: an action per assistant message, and the state before it."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from tctl.data.content import REPLY
-from tctl.errors import InputError, one_of
-from tctl.transcripts.dialects import DIALECTS, message_list, neutral
+from tctl.errors import one_of
+from tctl.transcripts.dialects import DIALECTS
 from tctl.transcripts.messages import Message
-from tctl.transcripts.values import brief, label
 
 FEATURES = ("last_input", "last_tool", "tool_errors", "tools_used")
 NO_TOOL = "(none)"
 MOST_ERRORS, MOST_TOOLS = 2, 3
 
-type Features = Callable[[list[Any]], Mapping[str, Any]]
 #: The values of FEATURES, then the action, which is empty for the state after the last message.
 type Row = tuple[str, str, int, int, str]
 START: Row = ("none", NO_TOOL, 0, 0, "")
@@ -65,45 +63,3 @@ def action_of(tools: Iterable[str]) -> str:
 
 def check_format(format: object, others: Iterable[str] = ()) -> str:
     return one_of("format", format, ["auto", *sorted(DIALECTS), *others])
-
-
-def transcript_features(messages: Sequence[Any], *, format: str = "auto") -> dict[str, Any]:
-    """The default state after some messages, for a feature function of your own to build on.
-
-    Args:
-        messages: A conversation so far, in any dialect that `read_transcripts` takes.
-        format: The dialect's name, to refuse any other.
-
-    Example:
-        >>> import tctl
-        >>> tctl.transcript_features([{"role": "user", "content": "Where is my order?"}])
-        {'last_input': 'user', 'last_tool': '(none)', 'tool_errors': 0, 'tools_used': 0}
-    """
-    rows = walk(neutral(message_list(messages), check_format(format)), 0)[1]
-    return default_state(rows[-1])
-
-
-def own_state(features: Features, messages: list[Any], end: int) -> dict[str, str]:
-    """What a user's function makes of the messages before `end`. It is never shown a later one."""
-    state = features(messages[:end])
-    if not isinstance(state, Mapping) or not all(isinstance(name, str) for name in state):
-        raise InputError(
-            f"message {end}: the feature function gave {brief(state)}. Return a dict of labels by name."
-        )
-    try:
-        return {name: label(value, name) for name, value in state.items()}
-    except InputError as error:
-        raise InputError(f"message {end}: the feature {error}") from None
-
-
-def check_features(features: object) -> None:
-    if isinstance(features, str):
-        raise InputError(
-            f"The states need the feature function {features!r}, and a model holds only its name. "
-            "Pass the function itself as features= (--features FILE.py:FUNCTION)."
-        )
-    if features is not None and not callable(features):
-        raise InputError(
-            f"features= must be a function from the messages so far to a dict, not {brief(features)}. "
-            "To choose among the default features, use state=."
-        )

@@ -3,24 +3,24 @@
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from tctl._util.types import Floats
 from tctl.errors import InputError, truth
 from tctl.rewards import ContentReward, DiscreteModel, RewardModel
 from tctl.rewards.discrete.model import require_discrete
-from tctl.transcripts.bookmark import BEGINNING, Stretch, read_on
-from tctl.transcripts.decisions import Features, Row, check_features, check_format, default_state, own_state
+from tctl.transcripts.bookmark import BEGINNING, RunningChat
+from tctl.transcripts.decisions import check_format
 from tctl.transcripts.dialects import message_list
-from tctl.transcripts.live_content import LiveContent
-from tctl.transcripts.live_states import LiveStates
+from tctl.transcripts.features import Features, check_features, own_states
+from tctl.transcripts.live_readers import ContentReader, LearntStateReader, Reader, StateReader
 
 
 class LiveRewards:
     """A model's rewards and states from the messages so far, in any dialect that `read_transcripts` takes.
 
-    While a conversation only grows, just its new messages are read. Any other list is read from its start,
-    so keep one of these per running conversation, and replace an earlier message instead of editing it.
+    The rewards equal those of `model.rewards`, to the last bit. Keep one of these per running conversation,
+    and pass the whole conversation each time, even if the agent's own context is shortened. While the list
+    only grows, it is read from the last assistant message on. Any other list is read from its start. To
+    change an earlier message, replace it: an edit inside the same dict is not noticed.
 
     Args:
         model: One that was fitted on transcripts.
@@ -47,14 +47,9 @@ class LiveRewards:
         format: str = "auto",
         group: object = None,
     ) -> None:
-        self._model: DiscreteModel | LiveContent = (
-            LiveContent(model._value, model._fitted.layout, group, self._state)
-            if isinstance(model, ContentReward)
-            else require_discrete(model, "LiveRewards")
-        )
+        if not isinstance(model, ContentReward):
+            model = require_discrete(model, "LiveRewards")
         layout = model._fitted.layout
-        recoding = model._recoding if isinstance(model, DiscreteModel) else None
-        self._learnt = recoding and LiveStates(recoding, layout, group, self._state)
         check_features(layout.features if features is None else features)
         if features is None and not layout.fits_messages:
             raise InputError(
@@ -63,9 +58,18 @@ class LiveRewards:
             )
         if features is not None and layout.is_transcripts and layout.features is None:
             raise InputError("The model was fitted with the default features. Leave out features=.")
-        self._features, self._bookmark = features, BEGINNING
-        self._start_bonus = truth("start_bonus", start_bonus)
-        self._format = check_format(format)
+        self._model, self._chat = model, RunningChat(check_format(format))
+        self._own = None if features is None else own_states(features, format)
+        self._reader = self._reader_for(model, truth("start_bonus", start_bonus), group)
+
+    def _reader_for(self, model: ContentReward | DiscreteModel, start_bonus: bool, group: object) -> Reader:
+        chat, own, layout = self._chat, self._own, model._fitted.layout
+        if isinstance(model, ContentReward):
+            return ContentReader(chat, own, model._value, layout, group)
+        if recoding := model._recoding:
+            content = ContentReader(chat, own, recoding.value, layout, group)
+            return LearntStateReader(chat, content, recoding, model, start_bonus)
+        return StateReader(chat, own, model, start_bonus)
 
     def state(self, messages: Sequence[Any]) -> dict[str, Any]:
         """The state in which the agent writes its next message, for `policy.act`.
@@ -73,11 +77,7 @@ class LiveRewards:
         Args:
             messages: The conversation so far.
         """
-        messages = message_list(messages)
-        stretch = self._catch_up(messages, False)
-        if self._learnt:
-            return dict(self._learnt.states[-1])
-        return self._state(messages, stretch.turns[-1], stretch.rows[-1])
+        return dict(self._reader.state(self._catch_up(messages, False)))
 
     def reward(self, messages: Sequence[Any], *, done: bool = False) -> float:
         """The reward of the latest assistant message.
@@ -88,20 +88,9 @@ class LiveRewards:
             messages: The whole conversation so far.
             done: Whether it is over.
         """
-        messages = message_list(messages)
-        stretch = self._catch_up(messages, done)
-        turns, rows = stretch.turns, stretch.rows
-        if len(rows) < 2:
+        if not (n_decisions := self._catch_up(messages, done)):
             raise InputError("There is no assistant message to reward yet. Ask after the agent has acted.")
-        if isinstance(self._model, LiveContent):
-            return self._model.values[-1] - self._model.values[-2]
-        first = stretch.start.n_decisions == 0 and len(rows) == 2
-        if self._learnt:
-            (before, after), action = self._learnt.states[-2:], self._learnt.actions[-1]
-        else:
-            before, action = self._state(messages, turns[-2], rows[-2]), rows[-2][-1]
-            after = self._state(messages, turns[-1], rows[-1])
-        return self._model.step_reward(before, action, after, first=first and self._start_bonus, done=done)
+        return self._reader.reward(n_decisions - 1, done)
 
     def rewards(self, messages: Sequence[Any], *, done: bool = False) -> Floats:
         """A reward for each assistant message so far, in order.
@@ -110,25 +99,8 @@ class LiveRewards:
             messages: The conversation so far.
             done: Whether it is over.
         """
-        messages = message_list(messages)
-        if isinstance(self._model, LiveContent):
-            self._catch_up(messages, done)
-            return np.diff(self._model.values)
-        if self._learnt:
-            self._catch_up(messages, done)
-            states, actions = self._learnt.states, self._learnt.actions
-        else:
-            stretch = read_on(messages, self._format)
-            turns, rows = stretch.turns, stretch.rows
-            states = [self._state(messages, turn, row) for turn, row in zip(turns, rows, strict=True)]
-            actions = [row[-1] for row in rows]
-        step, last, bonus = self._model.step_reward, len(states) - 2, self._start_bonus
-        return np.array(
-            [
-                step(states[i], actions[i], states[i + 1], first=bonus and i == 0, done=done and i == last)
-                for i in range(last + 1)
-            ]
-        )
+        self._catch_up(messages, done)
+        return self._reader.rewards(done)
 
     def expected_score(self, messages: Sequence[Any], *, done: bool = False) -> float:
         """The score that conversations like this one went on to get. It needs a `ContentReward`.
@@ -139,25 +111,25 @@ class LiveRewards:
             messages: The conversation so far.
             done: Whether it is over. The result is then the model's prediction.
         """
-        if not isinstance(self._model, LiveContent):
+        if not isinstance(self._reader, ContentReader):
             raise InputError(
                 f"expected_score needs a tctl.ContentReward. {type(self._model).__name__} values states "
                 "instead: use model.value(live.state(messages))."
             )
-        said = self._catch_up(message_list(messages), done).messages
-        is_waiting = bool(said) and said[-1].role == "assistant" and not done
-        return self._model.mean + self._model.values[-2 if is_waiting else -1]
+        self._catch_up(messages, done)
+        return self._reader.expected_score(done)
 
-    def _state(self, messages: list[Any], turn: int, row: Row) -> dict[str, Any]:
-        if self._features is None:
-            return default_state(row)
-        return own_state(self._features, messages, turn)
-
-    def _catch_up(self, messages: list[Any], done: bool) -> Stretch:
-        stretch = read_on(messages, self._format, self._bookmark)
-        # If a turn cannot be read, the next call starts afresh.
-        self._bookmark, marked = BEGINNING, stretch.next_bookmark(messages)
-        if isinstance(reader := self._learnt or self._model, LiveContent):
-            reader.read(messages, stretch, marked, truth("done", done))
-        self._bookmark = marked
-        return stretch
+    def _catch_up(self, messages: Sequence[Any], done: bool) -> int:
+        """Returns the number of decisions so far."""
+        chat, done = self._chat, done if type(done) is bool else truth("done", done)
+        chat.read_on(message_list(messages))
+        try:
+            if self._own:
+                n_kept = 0 if chat.start is BEGINNING else chat.start.n_decisions + 1
+                self._own.follow(chat.logged, chat.messages, chat.turns, chat.rows, n_kept)
+            self._reader.read(done)
+        except BaseException:
+            # The reader is left halfway, so the next call starts afresh.
+            chat.bookmark = BEGINNING
+            raise
+        return len(chat.rows) - 1

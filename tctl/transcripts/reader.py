@@ -21,8 +21,10 @@ from tctl.io.sources import name_of
 from tctl.io.survey import Survey, load_survey
 from tctl.transcripts import fields
 from tctl.transcripts.conversations import Conversations, Opener
-from tctl.transcripts.decisions import FEATURES, Features, check_features, check_format, own_state, walk
+from tctl.transcripts.decisions import FEATURES, Row, check_format, walk
 from tctl.transcripts.dialects import neutral
+from tctl.transcripts.features import Features, check_features, own_states
+from tctl.transcripts.messages import Message
 from tctl.transcripts.records import as_record, messages_of
 from tctl.transcripts.to_corpus import to_corpus
 from tctl.transcripts.traces import EXPORTS, TraceCollector
@@ -72,8 +74,12 @@ def read_transcripts(
         score, completed, truncated, pre, post: The fields with the outcomes that `read` has columns for.
         dialogue: The field or fields that make the id. None gives the position, from 0.
         group: The field or fields whose conversations splits keep together.
-        features: A function from the messages before a decision to a dict of labels, which replaces
-            `transcript_features`.
+        features: A function `(new_messages, before)` that adds features to those of `transcript_features`.
+            It is called before each decision and at the end, with the messages since its last call, as
+            logged, and what it returned then (`{}` at first). It returns a dict of labels, with the same
+            names every time. A name that starts with `_` is only carried to the next call.
+            A function of one argument gets all the messages so far, which is slow in long runs, and
+            replaces the default features. A model saves only the function's name.
         state: The features to keep, or None for all.
         numbers: Numeric fields of messages that a live agent knows, such as a recogniser's confidence.
         hidden: Numbers or flags per conversation that are known only afterwards.
@@ -168,11 +174,12 @@ class _ChatLog:
         survey: Survey | None,
     ) -> None:
         self._surveyed = () if survey is None else survey.columns.values()
-        self._messages, self._paths, self._features = messages, paths, features
+        self._messages, self._paths = messages, paths
         self._numbers, self._missing = numbers, missing
         self._format = "auto" if format in EXPORTS else format
+        self._own = None if features is None else own_states(features, self._format)
         self._traces = TraceCollector(format, messages, paths.get("dialogue", ()))
-        self._names: tuple[str, ...] | None = None if features else FEATURES
+        self._names: tuple[str, ...] | None = None if self._own else FEATURES
         self._cells: dict[tuple[str, str], list[str]] = {(r, path): [] for r in paths for path in paths[r]}
         self._found: set[tuple[str, str]] = set()
         self._origins: list[str] = []
@@ -231,7 +238,7 @@ class _ChatLog:
             try:
                 messages = neutral(logged, self._format)
                 turns, rows, _ = walk(messages, len(logged))
-                collector.add(messages, self._own_rows(logged, turns, rows) if self._features else rows)
+                collector.add(messages, self._own_rows(logged, messages, turns, rows) if self._own else rows)
             except InputError as error:
                 raise InputError(f"{self.place(index)}, {error}") from None
             except Exception as error:
@@ -241,20 +248,25 @@ class _ChatLog:
         numbers = {path: self._number(path, chats, ends, start) for path in self._numbers}
         self.parts.append(collector.finish(self._names or (), numbers))
 
-    def _own_rows(self, logged: list[Any], turns: list[int], rows: Sequence[Any]) -> list[tuple[Any, ...]]:
-        assert self._features
+    def _own_rows(
+        self, logged: list[Any], messages: list[Message], turns: list[int], rows: list[Row]
+    ) -> list[tuple[Any, ...]]:
+        assert self._own
         if len(turns) == 1:
             return [()]
+        self._own.follow(logged, messages, turns, rows, 0)
         own = []
-        for turn, row in zip(turns, rows, strict=True):
-            state = own_state(self._features, logged, turn)
-            self._names = tuple(state) if self._names is None else self._names
-            if state.keys() != set(self._names):
-                raise InputError(
-                    f"message {turn}: the feature function gave {list(state)}, but earlier "
-                    f"{list(self._names)}. Return the same names every time, with None for an unknown value."
-                )
-            own.append((*map(state.__getitem__, self._names), row[-1]))
+        for i, row in enumerate(rows):
+            state = self._own.at(i)
+            names = self._names = tuple(state) if self._names is None else self._names
+            if tuple(state) != names:
+                if state.keys() != set(names):
+                    raise InputError(
+                        f"message {turns[i]}: the feature function gave {list(state)}, but earlier "
+                        f"{list(names)}. Return the same names every time, with None for an unknown value."
+                    )
+                state = {name: state[name] for name in names}
+            own.append((*state.values(), row[-1]))
         return own
 
     def _number(self, path: str, chats: list[list[Any]], ends: list[list[int]], start: int) -> Floats:

@@ -21,6 +21,9 @@ SHORT = [user(), reply()]
 OWN_FEATURES = """
 def hurried(messages):
     return {"last_input": messages[-1]["role"], "turn": min(len(messages) // 4, 2)}
+
+def counting(new_messages, before):
+    return {"long": (seen := before.get("_seen", 0) + len(new_messages)) > 8, "_seen": seen}
 """
 
 
@@ -366,13 +369,14 @@ def test_live_rewards_follow_a_history_that_is_cut_or_changed(runs):
         else:
             messages.append(new)
         try:
-            expected = live.rewards(messages)[-1]
+            expected = LiveRewards(model, start_bonus=True).rewards(messages).tolist()
         except InputError:
             with pytest.raises(InputError, match="follows no call"):
                 live.reward(messages)
             messages = before
         else:
-            assert live.reward(messages) == expected
+            assert live.reward(messages) == expected[-1]
+            assert rng.random() < 0.7 or live.rewards(messages).tolist() == expected
 
 
 def test_one_live_object_takes_conversations_from_parquet(runs):
@@ -451,6 +455,8 @@ def test_commands_take_some_features_or_a_function(run, runs):
     predicted = json.loads(run("score m.tctl a.json --features own.py:hurried --json").out)
     expected = tctl.load("m.tctl").predict(read_transcripts(runs, features=hurried))
     assert [row["predicted"] for row in predicted] == expected.tolist()
+    run("fit a.json --features own.py:counting --state long,last_input --method additive -o m.tctl")
+    assert len(run("score m.tctl a.json --features own.py:counting").out.splitlines()) == len(runs) + 1
     assert "no function 'calm'" in run("fit a.json --features own.py:calm", 2).err
     assert "use --score" in run("fit a.json --reward score", 2).err
 
