@@ -30,6 +30,7 @@ add_module_names = False
 autodoc_default_options = {"members": True, "exclude-members": "blocks"}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
+autodoc_inherit_docstrings = False  # An override would repeat its base.
 autodoc_preserve_defaults = True
 napoleon_use_param = False  # It would repeat a description that several parameters share.
 napoleon_custom_sections = [("Attributes", "params_style")]

@@ -111,4 +111,6 @@ def test_the_reference_has_every_public_name_and_what_it_returns():
     assert sorted(PUBLIC.keys() - entries.keys()) == []
     results = {result for entry in entries.values() if callable(entry) for result in results_of(entry)}
     assert len(results) > 20
-    assert sorted(result.__name__ for result in results - set(entries.values())) == []
+    missing = sorted(f"{result.__module__}.{result.__name__}" for result in results - set(entries.values()))
+    # A corpus's tables of codes, and text that knows its own markup, are no results to look up.
+    assert [name for name in missing if not name.startswith(("tctl.data.", "tctl._util."))] == []
