@@ -2,8 +2,9 @@
 
 cimport cython
 from cpython.ref cimport PyObject
+from libc.string cimport memcpy
 
-from tctl._core.content.bags cimport LANES
+from tctl._core.content.bags cimport LANES, Bags
 from tctl._core.content.listener cimport Listener
 from tctl._core.content.words cimport Text, TextColumn
 from tctl._core.content.worth cimport Curves, worth
@@ -89,12 +90,26 @@ cdef class ContentLog:
         self.read_calls(listener, last)
         return listener.end_turn(labels, &self.numbers[latest, 0] if listener.n_numbers else NULL)
 
+    def sizes(self, const i64[::1] dialogues):
+        """The bytes of text and of calls in each of some dialogues."""
+        bounds, total = np.asarray(self.offsets), np.zeros(dialogues.shape[0], np.int64)
+        ends = np.array([bounds[dialogues], bounds[1:][dialogues]])
+        spans = [(column, ends) for column in self.columns[: self.texts.shape[0]]]
+        if self.calls is not None:
+            ends = np.asarray(self.calls.offsets)[ends]
+            spans += [(self.calls.arguments, ends), (self.calls.results, ends)]
+        for column, ends in spans:
+            start, stop = np.asarray((<TextColumn>column).offsets)[ends]
+            total += stop - start
+        return total
+
     def features(
         self, Listener listener, const i64[::1] dialogues, const i64[::1] lengths, const i64[::1] closings
     ):
         """A sparse row for the first `lengths` decisions of each dialogue: offsets, keys and amounts.
 
-        Unless its closing is -1, it then ends early with the action of that decision.
+        Unless its closing is -1, it then ends early with the action of that decision. Ever longer beginnings
+        of one dialogue, in consecutive rows, are read only once.
         """
         bounds = np.zeros(dialogues.shape[0] + 1, np.int64)
         all_keys, all_amounts = np.empty(1 << 19, np.uint32), np.empty(1 << 19, np.float32)
@@ -102,16 +117,27 @@ cdef class ContentLog:
         cdef u32[::1] keys = all_keys
         cdef float[::1] amounts = all_amounts
         cdef i32[::1] labels = np.empty(listener.n_labels, np.int32)
-        cdef i64 row, decision, start, needed, size = 0
+        cdef double[::1] memory = np.empty(listener.memory.shape[0])
+        cdef Bags bags = listener.bags
+        cdef i64 row, decision, start, needed, size = 0, n_read = 0, n_terms = 0, n_members = 0, n_bags = 0
         with nogil:
             for row in range(dialogues.shape[0]):
                 start = self.offsets[dialogues[row]]
-                self.open(listener, dialogues[row])
-                for decision in range(start, start + lengths[row]):
+                if not row or dialogues[row] != dialogues[row - 1] or lengths[row] < n_read:
+                    self.open(listener, dialogues[row])
+                    n_read = 0
+                elif closings[row - 1] >= 0:
+                    bags.rewind(n_terms)
+                    bags.n_members, bags.n_bags = n_members, n_bags
+                    memcpy(&listener.memory[0], &memory[0], memory.shape[0] * sizeof(double))
+                for decision in range(start + n_read, start + lengths[row]):
                     self.read(listener, decision)
+                n_read = lengths[row]
                 if closings[row] >= 0:
+                    n_terms, n_members, n_bags = bags.n_terms, bags.n_members, bags.n_bags
+                    memcpy(&memory[0], &listener.memory[0], memory.shape[0] * sizeof(double))
                     self.close_early(listener, start + lengths[row] - 1, closings[row], &labels[0])
-                needed = size + listener.n_signals + listener.bags.n_terms
+                needed = size + listener.n_signals + bags.n_terms
                 if needed > keys.shape[0]:
                     with gil:
                         keys = all_keys = enlarged(all_keys, size, 2 * needed)

@@ -92,6 +92,8 @@ def add_gradient(
     with nogil:
         for row in range(offsets.shape[0] - 1):
             start, size = offsets[row], offsets[row + 1] - offsets[row]
+            if not (importance[row, 0] or importance[row, 1] or importance[row, 2] or importance[row, 3]):
+                size = 0
             row_product(&columns[0] + start, &amounts[0] + start, size, &weights[0, 0], error)
             for lane in range(LANES):
                 error[lane] = importance[row, lane] * (error[lane] - targets[row, lane])

@@ -54,7 +54,11 @@ def learn_guard(
     kind = np.repeat(np.arange(4), [len(ended), *[len(longer)] * 3])
     closings = np.full(len(kind), -1)
     closings[kind == _CLOSED_ANYWHERE], closings[kind == _CLOSED_HALFWAY] = last[longer], tempting
-    rows = lesson.rows(ended[source], np.concatenate([lengths, anywhere, halfway, halfway]), closings)
+    kept = np.concatenate([lengths, anywhere, halfway, halfway])
+    # In this order each dialogue is read once.
+    order = np.lexsort((kept, source))
+    source, kind = source[order], kind[order]
+    rows = lesson.rows(ended[source], kept[order], closings[order])
 
     importance = (lane[source, None] != np.arange(N_LANES)) * _IMPORTANCE[kind, None]
     lines = solve(rows, priors(lesson.inputs, rows)[1], 1.0 * (kind == _REAL)[:, None], importance)
@@ -72,7 +76,8 @@ def learn_guard(
     values = np.array(
         [logged.values(products, np.ones(len(kind), np.uint8), curves | ramps) for ramps in choices]
     )
-    gains = (values - values[:, source])[:, kind >= _CLOSED_HALFWAY].reshape(len(choices), 2, len(longer))
+    gains = values - values[:, kind == _REAL][:, source]
+    gains = np.stack([gains[:, kind == way] for way in (_CLOSED_HALFWAY, _STOPPED_HALFWAY)], axis=1)
     # By choice, and by way of quitting.
     gain = gains.mean(axis=2) if len(longer) else np.full((len(choices), 2), -np.inf)
     least = gain.min(axis=0)

@@ -32,12 +32,11 @@ def fit_value(
     corpus: Corpus, inputs: Inputs, ratings: Ratings, n_threads: int | None, notes: list[str]
 ) -> ContentValue:
     lesson = Lesson(corpus, inputs, ratings, n_threads)
-    scores = lesson.scores
-    weight = ~np.isnan(ratings.score) * (1.0 if ratings.weight is None else ratings.weight)
+    scores, weight = lesson.scores, lesson.weight
     sample, lane = lesson.sample(weight > 0, _SAMPLED)
     is_seen = np.ones((len(scores), N_LANES))
     is_seen[sample, lane] = 0
-    keys, lines = _learn_scores(lesson, weight, is_seen)
+    keys, lines = learn_scores(lesson, is_seen)
 
     # Lane 0 holds nothing out, so here it passes on the dialogues' progress instead.
     table = table_of(inputs, keys, lines.weights * (np.arange(N_LANES) > 0))
@@ -60,15 +59,16 @@ def fit_value(
     return ContentValue(inputs, keys, table[keys, :2], curves | guard.ramps, *ratings.moments())
 
 
-def _learn_scores(lesson: Lesson, weight: Floats, is_seen: Floats) -> tuple[Offsets, Lines]:
-    facts = hidden_facts(lesson.corpus)
+def learn_scores(lesson: Lesson, is_seen: Floats) -> tuple[Offsets, Lines]:
+    """The keys, and a regression in each lane. `is_seen` says by dialogue and lane what may teach it."""
+    facts, weight = hidden_facts(lesson.corpus), lesson.weight
     has_facts = ~np.isnan(facts).all(axis=1)
     taught = np.flatnonzero((weight > 0) | has_facts)
     rows = lesson.rows(taught, lesson.corpus.lengths[taught], np.full(len(taught), -1))
     prior, _ = priors(lesson.inputs, rows)
     of_scores = (weight[:, None] * is_seen)[taught]
     scores, facts, has_facts = lesson.scores[taught], facts[taught], has_facts[taught, None]
-    if of_scores[:, 0].all():
+    if weight[taught].all():
         # Facts teach through the dialogues that have no score, and there are none.
         return rows.keys, solve(rows, prior, scores[:, None], of_scores)
 

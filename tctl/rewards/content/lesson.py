@@ -7,12 +7,11 @@ import numpy as np
 
 from tctl._core.content.logged import ContentLog
 from tctl._core.content.products import N_LANES
-from tctl._util import parallel
 from tctl._util.types import Flags, Floats, Offsets
 from tctl.data.corpus import Corpus
 from tctl.data.scores.ratings import Ratings
 from tctl.rewards.content.inputs import Inputs
-from tctl.rewards.content.rows import Lanes, SparseRows, cut_by_decisions
+from tctl.rewards.content.rows import Lanes, SparseRows, traced
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,17 +30,17 @@ class Lesson:
         """Standard scores, and 0 where there is none."""
         return np.nan_to_num(self.ratings.standard_scores())
 
+    @cached_property
+    def weight(self) -> Floats:
+        """What each dialogue's score counts for, and 0 where there is none."""
+        ratings = self.ratings
+        return ~np.isnan(ratings.score) * (1.0 if ratings.weight is None else ratings.weight)
+
     def rows(self, dialogues: Offsets, lengths: Offsets, closings: Offsets) -> SparseRows:
         return SparseRows.of(self.inputs, self.log, dialogues, lengths, closings, self.n_threads)
 
     def trace(self, dialogues: Offsets, table: Lanes) -> Floats:
-        """The products with a table of weights after each decision of some dialogues."""
-        log, cuts = self.log, cut_by_decisions(self.corpus.lengths[dialogues])
-
-        def of_piece(i: int) -> Floats:
-            return log.trace(self.inputs.listener(), dialogues[cuts[i]], table)
-
-        return np.concatenate(parallel.run(of_piece, len(cuts), self.n_threads))
+        return traced(self.inputs, self.log, dialogues, self.corpus.lengths[dialogues], table, self.n_threads)
 
     def sample(self, among: Flags, most: int) -> tuple[Offsets, Offsets]:
         """Some dialogues, and for each the lane that is not to see it. Lane 0 sees everything."""

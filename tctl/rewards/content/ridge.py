@@ -5,12 +5,14 @@ diagonal preconditioner. Whenever the gradient has shrunk a few times over, weig
 bound are put back on it, and held there for as long as the gradient presses on them.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from tctl._core.content.products import N_LANES, add_scaled, dots
+from tctl._util.progress import progress
 from tctl._util.types import Floats, Offsets
 from tctl.rewards.content.rows import Lanes, SparseRows
 
@@ -47,16 +49,17 @@ def solve(rows: SparseRows, prior: Prior, targets: Floats, importance: Floats) -
     weights[bounded] = bounds
     free_steps = system.step_sizes[bounded]
     gradient, enough = system.gradient(weights, system.targets), None
-    for _ in range(_MOST_ROUNDS):
-        system.step_sizes[bounded] = free_steps * ((weights[bounded] < bounds) | (gradient[bounded] > 0))
-        size = dots(gradient, gradient * system.step_sizes)
-        enough = _TOLERANCE * size if enough is None else enough
-        if np.all(size <= enough):
-            break
-        system.descend(weights, gradient, np.maximum(_ROUND * size, enough / 2))
-        if np.any(weights[bounded] > bounds):
-            weights[bounded] = np.minimum(weights[bounded], bounds)
-            gradient = system.gradient(weights, system.targets)
+    with progress("Fitting the content", delay=1) as advance:
+        for _ in range(_MOST_ROUNDS):
+            system.step_sizes[bounded] = free_steps * ((weights[bounded] < bounds) | (gradient[bounded] > 0))
+            size = dots(gradient, gradient * system.step_sizes)
+            enough = _TOLERANCE * size if enough is None else enough
+            if np.all(size <= enough):
+                break
+            system.descend(weights, gradient, np.maximum(_ROUND * size, enough / 2), advance)
+            if np.any(weights[bounded] > bounds):
+                weights[bounded] = np.minimum(weights[bounded], bounds)
+                gradient = system.gradient(weights, system.targets)
     return Lines(weights, system.mean_target - dots(system.means, weights))
 
 
@@ -88,11 +91,12 @@ class _RidgeSystem:
         gradient += self.penalties * weights
         return gradient
 
-    def descend(self, weights: Lanes, gradient: Lanes, goal: Floats) -> None:
+    def descend(self, weights: Lanes, gradient: Lanes, goal: Floats, advance: Callable[[int], None]) -> None:
         """Moves the weights, and the gradient with them, until its size is down to the goal."""
         direction = gradient * self.step_sizes
         size, no_targets = dots(gradient, direction), np.zeros_like(self.targets)
         for _ in range(_MOST_STEPS):
+            advance(1)
             change = self.gradient(direction, no_targets)
             length = -_ratio(size, dots(direction, change))
             add_scaled(weights, length, direction)

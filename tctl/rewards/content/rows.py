@@ -13,13 +13,14 @@ from tctl._core.content.listener import Block
 from tctl._core.content.logged import ContentLog
 from tctl._core.content.words import N_BUCKETS
 from tctl._util import parallel
+from tctl._util.progress import progress
 from tctl._util.types import Codes, Floats, Offsets
 from tctl.rewards.content.inputs import Inputs
 
 #: A column for each of several regressions on the same rows.
 type Lanes = NDArray[np.float32]
 
-_DECISIONS_PER_PIECE = 2048
+_DECISIONS_PER_PIECE, _BYTES_PER_DECISION = 2048, 1024
 # A thread's share of a pass has a gradient of its own, which must be worth clearing and adding up.
 _MOST_SHARES, _ENTRIES_PER_SHARE = 16, 1 << 23
 _LEAST_TO_SHARE = 1 << 18
@@ -36,11 +37,37 @@ class _Piece(NamedTuple):
     amounts: NDArray[np.float32]
 
 
-def cut_by_decisions(lengths: Offsets) -> list[slice]:
+def _cut_by_effort(log: ContentLog, dialogues: Offsets, lengths: Offsets) -> list[slice]:
     """Runs of dialogues that each make a piece of work."""
-    piece = (lengths.cumsum() - lengths) // _DECISIONS_PER_PIECE
+    effort = np.maximum(lengths, log.sizes(dialogues) // _BYTES_PER_DECISION)
+    piece = (effort.cumsum() - effort) // _DECISIONS_PER_PIECE
     bounds = [0, *(np.flatnonzero(np.diff(piece)) + 1).tolist(), len(lengths)]
     return [slice(start, stop) for start, stop in pairwise(bounds)]
+
+
+def _read[T](
+    read: Callable[[slice], T], log: ContentLog, dialogues: Offsets, lengths: Offsets, n_threads: int | None
+) -> list[T]:
+    cuts = _cut_by_effort(log, dialogues, lengths)
+    with progress("Reading the content", len(cuts), delay=1) as advance:
+
+        def of_piece(i: int) -> T:
+            found = read(cuts[i])
+            advance(1)
+            return found
+
+        return parallel.run(of_piece, len(cuts), n_threads)
+
+
+def traced(
+    inputs: Inputs, log: ContentLog, dialogues: Offsets, lengths: Offsets, table: Lanes, n_threads: int | None
+) -> Floats:
+    """The products with a table of weights after each decision of some dialogues."""
+
+    def read(cut: slice) -> Floats:
+        return log.trace(inputs.listener(), dialogues[cut], table)
+
+    return np.concatenate(_read(read, log, dialogues, lengths, n_threads))
 
 
 def _common_keys(counts: Codes) -> Offsets:
@@ -50,13 +77,16 @@ def _common_keys(counts: Codes) -> Offsets:
         buckets = np.flatnonzero(of_block >= (1 if block in _TASK_BLOCKS else 2))
         if block >= Block.RESULT_WORDS and len(buckets) > _MOST_WORDS:
             buckets = np.flatnonzero(of_block > np.partition(of_block[buckets], -_MOST_WORDS)[-_MOST_WORDS])
+        if block >= Block.ARGUMENTS:
+            # The common ones then share a few lines of the cache, which speeds every pass.
+            buckets = buckets[np.argsort(-np.log2(of_block[buckets]).astype(np.int8), kind="stable")]
         keys.append(block * N_BUCKETS + buckets)
     return np.concatenate(keys)
 
 
 @dataclass(frozen=True, eq=False)
 class SparseRows:
-    #: Per column, its block × `N_BUCKETS` + its bucket, in rising order.
+    #: Per column, its block × `N_BUCKETS` + its bucket. The signals come first, in order.
     keys: Offsets
     n_rows: int
     shares: list[list[_Piece]]
@@ -73,15 +103,11 @@ class SparseRows:
         n_threads: int | None,
     ) -> Self:
         """A row for the first `lengths` decisions of each of some dialogues, as in `ContentLog.features`."""
-        cuts = cut_by_decisions(lengths)
 
-        def read(i: int) -> _Piece:
-            return _Piece(
-                cuts[i],
-                *log.features(inputs.listener(), dialogues[cuts[i]], lengths[cuts[i]], closings[cuts[i]]),
-            )
+        def read(cut: slice) -> _Piece:
+            return _Piece(cut, *log.features(inputs.listener(), dialogues[cut], lengths[cut], closings[cut]))
 
-        pieces = parallel.run(read, len(cuts), n_threads)
+        pieces = _read(read, log, dialogues, lengths, n_threads)
         counts = np.zeros(inputs.listener().n_blocks * N_BUCKETS, np.int32)
         parallel.run(lambda i: products.tally(pieces[i].offsets, pieces[i].columns, counts), len(pieces), 1)
         keys = _common_keys(counts)

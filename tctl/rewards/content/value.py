@@ -11,12 +11,12 @@ from tctl._core.content.listener import Signal
 from tctl._core.content.products import N_LANES
 from tctl._core.content.running import RunningValue
 from tctl._core.content.words import N_BUCKETS
-from tctl._util import archive, parallel
+from tctl._util import archive
 from tctl._util.types import Flags, Floats, Offsets
 from tctl.data.corpus import Corpus
 from tctl.errors import finite_number
 from tctl.rewards.content.inputs import Inputs
-from tctl.rewards.content.rows import Lanes, cut_by_decisions
+from tctl.rewards.content.rows import Lanes, traced
 
 # The members of the kernels' `Curves`, by their shapes.
 _CURVES = {"lowest": (), "highest": (), "intercept": (), "likeness": (2,), "progress": (2,), "variety": (2,)}
@@ -57,15 +57,9 @@ class ContentValue:
         """V after each decision, less the mean. By default a dialogue is `done` where its log says so."""
         if done is None:
             done = corpus.steps >= np.int64(corpus.transitions.n_inner)
-        log, cuts, table = self.inputs.log_of(corpus), cut_by_decisions(corpus.lengths), self._table
-
-        def of_piece(i: int) -> Floats:
-            start, stop = cuts[i].start, cuts[i].stop
-            trace = log.trace(self.inputs.listener(), np.arange(start, stop), table)
-            flags = done[corpus.offsets[start] : corpus.offsets[stop]].view(np.uint8)
-            return logged.values(trace, flags, self.curves)
-
-        return self.spread * np.concatenate(parallel.run(of_piece, len(cuts), n_threads))
+        log = self.inputs.log_of(corpus)
+        trace = traced(self.inputs, log, np.arange(len(corpus)), corpus.lengths, self._table, n_threads)
+        return self.spread * logged.values(trace, done.view(np.uint8), self.curves)
 
     def follow(self, group: object = None) -> RunningValue:
         """For one dialogue while it runs. Its values are in units of `spread`, from the mean."""

@@ -14,6 +14,7 @@ from tctl.data.corpus import Corpus, require_corpus
 from tctl.data.scores.checks import checked_scores
 from tctl.data.scores.ratings import Ratings
 from tctl.errors import tell
+from tctl.rewards.content.cross_fit import N_FOLDS
 from tctl.studies.releases.lineup import Lineup
 from tctl.studies.releases.means import UNKNOWN, Figure, Mean, ScoreMeans
 from tctl.studies.releases.predictions import predictions
@@ -72,7 +73,7 @@ def compare_releases(
     centre, unit = Ratings(score, extent, ()).moments()
     checked, corpus = corpus.with_scores(score), corpus.with_scores((score - centre) / unit)
 
-    folds = Folds.of(corpus, seed)
+    folds = Folds.of(corpus, seed, N_FOLDS)
     count_groups(folds.group)
     survey = Representation.of(corpus, lineup)
     predicted = predictions(corpus, lineup.release, survey.stratum, folds, n_threads)

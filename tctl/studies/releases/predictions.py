@@ -10,9 +10,8 @@ from tctl._util.types import Flags, Floats, Integers
 from tctl.data.corpus import Corpus
 from tctl.data.labels import LabelRows, Labels
 from tctl.data.recode import link
-from tctl.rewards import ContentReward
+from tctl.rewards.content.cross_fit import cross_fitted
 from tctl.rewards.content.facts import explained_scores, hidden_facts
-from tctl.studies.resampling.engine import run_items
 from tctl.studies.resampling.folds import Folds
 
 _FEWEST_RATINGS = 20
@@ -51,21 +50,11 @@ def _varies_alike(column: Floats, rated: Flags, unrated: Flags) -> bool:
 
 
 def _by_content(corpus: Corpus, rated: Flags, folds: Folds, n_threads: int | None) -> Floats:
-    def of_fold(fold: int) -> Floats | float:
-        trained = np.flatnonzero(rated & (folds.fold != fold))
-        trained = trained[:: 1 + len(trained) // _MOST_TRAINED]
-        if len(np.unique(corpus.score[trained])) < 2:
-            return 0.0
-        model = ContentReward(agent_text=True, clip_outliers=False, n_threads=1)
-        model.fit(corpus.take(trained), warn=False)
-        # The other folds' mean is low just where this fold's is high, which would mislead the weights.
-        tested = corpus.take(folds.fold == fold)
-        return model.predict(tested) - model.baselines(tested)
-
-    predicted = np.empty(len(corpus))
-    for fold, values in enumerate(run_items(of_fold, folds.n_folds, title="Predicting", n_threads=n_threads)):
-        predicted[folds.fold == fold] = values
-    return predicted
+    trained = np.flatnonzero(rated)
+    trained = trained[:: 1 + len(trained) // _MOST_TRAINED]
+    if not np.ptp(corpus.score[trained]):
+        return np.zeros(len(corpus))
+    return cross_fitted(corpus, trained, folds.fold, n_threads)
 
 
 def _by_facts(corpus: Corpus, rated: Flags, unrated: Flags, folds: Folds) -> Floats:
