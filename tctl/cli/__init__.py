@@ -15,6 +15,7 @@ from typing import NoReturn
 
 from tctl._util.words import printable
 from tctl._version import __version__
+from tctl.cli.help import Paragraphs, add_help
 from tctl.errors import InputError
 
 _COMMANDS = (
@@ -43,18 +44,9 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `{self.prog} --help`.")
 
 
-class _Help(argparse.HelpFormatter):
-    """Fits each paragraph to the terminal, but for the indented ones, which are examples and tables."""
-
-    def _fill_text(self, text: str, width: int, indent: str) -> str:
-        fill = super()._fill_text
-        parts = text.strip("\n").split("\n\n")
-        return "\n\n".join(part if part.startswith(" ") else fill(part, width, indent) for part in parts)
-
-
 def build_parser(commands: Sequence[str] = _COMMANDS) -> argparse.ArgumentParser:
     """The parser of the `tctl` command. Only the modules of these `commands` are imported."""
-    parser = _Parser(prog="tctl", description=_ABOUT, epilog=_RULES, formatter_class=_Help)
+    parser = _Parser(prog="tctl", description=_ABOUT, epilog=_RULES, formatter_class=Paragraphs)
     parser.add_argument("--version", action="version", version=f"tctl {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for name in commands:
@@ -65,26 +57,16 @@ def build_parser(commands: Sequence[str] = _COMMANDS) -> argparse.ArgumentParser
             help=description.partition("\n")[0],
             description=description,
             epilog=epilog,
-            formatter_class=_Help,
+            formatter_class=Paragraphs,
             allow_abbrev=False,
+            add_help=False,
         )
         module.add_arguments(command)
         command.add_argument("--json", action="store_true", help="print JSON, for scripts")
         command.add_argument("--threads", type=int, metavar="N", help="default: every core allowed")
         command.set_defaults(run=module.run)
-        command.usage = _usage(command)
+        add_help(command)
     return parser
-
-
-def _usage(command: argparse.ArgumentParser) -> str:
-    """Only what must be given, since a line with every option would fill the screen."""
-    words = ["%(prog)s"]
-    for action in command._actions:
-        if action.required:
-            words += [*action.option_strings[:1], str(action.metavar)]
-        elif not action.option_strings:
-            words.append(f"[{'|'.join(action.choices or ())}]")
-    return " ".join([*words, "[options]"])
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:

@@ -1,8 +1,18 @@
-"""Show the few changes of behaviour that a log supports."""
+"""Show the few changes of behaviour that a log supports.
+
+If there is none, it says so, and where exploring would teach the most.
+
+  tctl advise calls.csv --state food,area,price --fixed greet
+  tctl advise chats.jsonl --learn-states
+
+---
+
+With --json, the main keys are verdict, changes (each with state, current, proposed, gain and gain_interval),
+trials and caveats.
+"""
 
 from argparse import ArgumentParser, Namespace
 
-from tctl._util.progress import progress
 from tctl.cli import options, reporting
 from tctl.studies.advice.advise import advise
 from tctl.studies.outcomes import OUTCOMES
@@ -43,8 +53,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> None:
     reporting.check(args)
     states = options.states_from(args)
-    with progress("Reading"):
-        corpus = options.read_log(args, state=args.state)
+    corpus = options.read_log(args, state=args.state)
     advice = advise(
         corpus,
         fixed_actions=args.fixed,

@@ -1,4 +1,16 @@
-"""Find whether a reward can be gamed, by quitting, looping, flattering and the like. If so, exit with 1."""
+"""Find whether a reward can be gamed, by quitting, looping, flattering and the like.
+
+It plays each trick on the log's dialogues, and reports what the trick gains.
+
+  tctl audit reward.tctl chats.jsonl
+  tctl audit my_reward.py:reward chats.jsonl
+
+---
+
+The exit status is 1 if the reward can be gamed, and 0 if not.
+
+With --json, the main keys are passed, verdict and tricks (each with trick, verdict, gain, low and high).
+"""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -24,7 +36,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="a file from `tctl fit`, or your own function from messages to a number, as FILE.py:FUNCTION",
     )
     parser.add_argument(
-        "-n", "--dialogues", type=int, default=N_DIALOGUES, metavar="N", help="the most dialogues to edit"
+        "-n",
+        "--dialogues",
+        type=int,
+        default=N_DIALOGUES,
+        metavar="N",
+        help="the most dialogues to edit; default: %(default)s",
     )
     parser.add_argument("--seed", type=int, default=0, help="decides which those are")
     reporting.add_option(parser)
@@ -41,8 +58,7 @@ def run(args: Namespace) -> int:
     if isinstance(reward, RewardModel):
         reward.set_params(n_threads=args.threads)
         columns = options.columns_for(reward, _OUTCOMES)
-    with progress("Reading"):
-        corpus = options.read_log(args, **columns)
+    corpus = options.read_log(args, **columns)
     with progress("Auditing"):
         result = audit(reward, corpus, n_dialogues=args.dialogues, seed=args.seed)
 

@@ -1,4 +1,15 @@
-"""Simulate raw chats with a shop's bot, learn a reward from them, compare two releases, and review them."""
+"""See tctl work on simulated chats, with no log of your own.
+
+It learns a reward from raw chats with a shop's bot, checks it on new chats, compares two releases, and
+reviews what went wrong.
+
+  tctl demo
+  tctl demo --report demo.html
+
+---
+
+With --json, the keys are spearman, releases and review.
+"""
 
 from argparse import ArgumentParser, Namespace
 from typing import Any
@@ -32,7 +43,7 @@ _NEXT = (
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=0, help="draws other chats")
     reporting.add_option(parser)
 
 

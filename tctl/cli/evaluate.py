@@ -1,11 +1,21 @@
-"""Estimate what a model's policy would score, from a log that it was not fitted on."""
+"""Estimate what a model's policy would score, from a log that it was not fitted on.
+
+The model knows the log's columns, but for --reward. A policy from `tctl features -o` may stand in its place.
+
+  tctl evaluate reward.tctl trial.csv
+
+---
+
+When the log cannot tell, the exit status is still 0, so a script should read reliable.
+
+With --json, the main keys are reliable, reasons, value, interval, logged_value, gain and gain_interval.
+"""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from tctl._util.blocks import Facts
 from tctl._util.cells import Phrase
-from tctl._util.progress import progress
 from tctl.cli import advise, options, output, reporting
 from tctl.errors import InputError
 from tctl.policies.greedy import GreedyPolicy
@@ -40,8 +50,7 @@ def run(args: Namespace) -> None:
     else:
         model, kind = require_discrete(model, "tctl evaluate"), "greedy" if args.greedy else "safe"
         policy = model.greedy_policy if args.greedy else model.safe_policy(fixed_actions=args.fixed)
-    with progress("Reading"):
-        corpus = options.read_log(args, **options.columns_for(model, _OUTCOMES))
+    corpus = options.read_log(args, **options.columns_for(model, _OUTCOMES))
     if kind != "selected":
         model._require_alike(corpus)
     result = evaluate(

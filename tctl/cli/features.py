@@ -1,4 +1,15 @@
-"""Show which features belong in the state."""
+"""Show which features belong in the state.
+
+It ranks candidate columns by what they add to the columns of --state, and shows where they change the policy.
+
+  tctl features lessons.csv --state correctness --candidates certainty,frustration
+  tctl features lessons.csv --state '' --candidates '*' --select -o policy.tctl
+
+---
+
+With --json, the main keys are verdict, baseline and features (each with feature, gain, gain_interval, p_value
+and helps), and selection and convergence if they were asked for.
+"""
 
 import re
 from argparse import ArgumentParser, Namespace
@@ -6,7 +17,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tctl._util.blocks import all_notes
-from tctl._util.progress import progress
 from tctl.cli import advise, options, output, reporting
 from tctl.data.corpus import Corpus
 from tctl.errors import InputError
@@ -66,8 +76,7 @@ def run(args: Namespace) -> None:
         "warn": False,
         "n_threads": args.threads,
     }
-    with progress("Reading"):
-        corpus, candidates = _read(args)
+    corpus, candidates = _read(args)
     asked = {"state": args.state, "candidates": candidates, "fixed_actions": args.fixed}
     asked["randomised"] = advise.randomised(args)
     result: FeatureRanking | FeatureSelection

@@ -1,11 +1,27 @@
-"""Cross-validate every method on a log, and keep the best reward, or one as good that cannot be gamed."""
+"""Learn a per-turn reward from a log of scored conversations.
+
+It cross-validates every method, and keeps the best, or one as good that cannot be gamed. Transcripts, event
+logs and tables with --text or --numbers need no --state.
+
+  tctl fit chats.jsonl -o reward.tctl
+  tctl fit events.csv --speaker who --text message --scores survey.csv
+  tctl fit calls.csv --state food,area,price -o reward.tctl
+
+---
+
+It says so if length alone ranks the conversations better, or if completed ones score lower than failed ones.
+If no good method passes the audit, the best is still saved, with a note not to train on it. To stop a script
+there, run `tctl audit`.
+
+With --json, the main keys are method, spearman, interval, beats_length, comparison, audit and notes.
+"""
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
 from tctl._util.blocks import Notes, Section
-from tctl._util.progress import progress
 from tctl.cli import options, output, reporting
+from tctl.cli.help import more
 from tctl.report.fit import fit_blocks, fit_report
 from tctl.rewards import METHODS, ContentReward
 from tctl.rewards.with_states import ModelWithStates
@@ -16,19 +32,19 @@ _PARAMETERS = ("gamma", "floor", "evaluation", "learner", "basis", "clip_outlier
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", metavar="MODEL", help="the model file to write")
-    parser.add_argument("--method", choices=_METHODS, help="try only this one")
-    parser.add_argument(
+    parser.add_argument("-o", "--output", metavar="MODEL", help="the file to save; it replaces only a model")
+    parser.add_argument("--method", choices=_METHODS, help="try only this one; all but content give a policy")
+    options.add_study(parser)
+    reporting.add_option(parser)
+    options.add_states(parser)
+    options.add_log(parser)
+    more(parser, "the content method").add_argument(
         "--agent-text",
         action="store_const",
         const=True,
         help="also read the agent's own words, which it can then game; implies --method content",
     )
-    options.add_study(parser)
-    reporting.add_option(parser)
-    options.add_states(parser)
-    options.add_log(parser)
-    group = parser.add_argument_group("parameters of shaping and tctl")
+    group = more(parser, "the shaping and tctl methods")
     group.add_argument("--gamma", type=options.number_or_word, help="the discount; default: auto")
     group.add_argument("--floor", type=options.number_or_word, help="subtracted from scores; default: min")
     group.add_argument("--evaluation", choices=["model", "monte_carlo"], help="default: model")
@@ -46,8 +62,7 @@ def run(args: Namespace) -> None:
     options.replace_only_a_model(args.output)
     args.method = args.method or (args.agent_text and ContentReward.name)
     candidates = _candidates(args)
-    with progress("Reading"):
-        corpus = options.read_log(args, state=args.state)
+    corpus = options.read_log(args, state=args.state)
     if not args.method:
         usual = {method.name for method in methods_for(corpus)}
         candidates = {name: model for name, model in candidates.items() if name in usual}

@@ -9,7 +9,9 @@ from collections.abc import Iterable
 from typing import Any, Literal
 
 from tctl._util.files import descriptor, expanded
+from tctl._util.progress import progress
 from tctl.cli import feature_file
+from tctl.cli.help import more
 from tctl.cli.output import tell_notes
 from tctl.data.corpus import Corpus
 from tctl.data.states import States
@@ -31,6 +33,7 @@ COLUMNS = {
     "pre": "a student's test result before",
     "post": "a student's test result after",
 }
+_USUAL_COLUMNS = ("dialogue", "action", "score", "group")
 _CHAT_ONLY = ("messages", "features", "format")
 _TABLE_ONLY = ("action", "turn", "reward", "propensity")
 _EVENTS_ONLY = ("speaker", "agent", "act")
@@ -77,8 +80,9 @@ def add_table_output(parser: ArgumentParser) -> None:
 
 
 def add_study(parser: ArgumentParser) -> None:
-    parser.add_argument("--seed", type=int, default=0, help="for the folds and the random draws")
-    outliers = parser.add_mutually_exclusive_group()
+    group = more(parser, "the study")
+    group.add_argument("--seed", type=int, default=0, help="for the folds and the random draws; default: 0")
+    outliers = group.add_mutually_exclusive_group()
     for flag, clip, meaning in (
         ("--clip-outliers", True, "clip the scores that lie far outside the rest"),
         ("--keep-outliers", False, "take a score such as -99 or 9999 as real"),
@@ -90,11 +94,15 @@ def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
     parser.add_argument(
         "log", metavar="LOG", help="a CSV, Parquet, JSON Lines or xlsx table, JSON transcripts, or a folder"
     )
-    group = parser.add_argument_group("the log's columns", "Give '' to ignore an optional column.")
+    usual = parser.add_argument_group(
+        "the log's columns", "A column that is called as its option is, such as score, needs no option."
+    )
+    group = more(parser, "other columns", "Give '' to ignore an optional column.")
     for role in columns:
         how: dict[str, Any] = {"type": names, "action": "extend"} if role == "action" else {}
         how |= {"action": "append"} if role in JOINED else {}
-        group.add_argument(f"--{role}", metavar="COLUMN", help=COLUMNS[role], **how)
+        place = usual if role in _USUAL_COLUMNS else group
+        place.add_argument(f"--{role}", metavar="COLUMN", help=COLUMNS[role], **how)
     group.add_argument(
         "--truncated", metavar="COLUMN", help="whether the log stopped before the dialogue ended"
     )
@@ -106,8 +114,10 @@ def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
     for kind, meaning in _CONTENT.items():
         group.add_argument(f"--{kind}", type=names, action="extend", metavar="A,B", help=meaning)
     if "score" in columns:
-        group.add_argument("--scores", metavar="FILE", help="a second table with the outcomes, joined by id")
-        group.add_argument("--scores-id", metavar="COLUMN", help="its column of ids; default: as in the log")
+        usual.add_argument("--scores", metavar="FILE", help="a second table with the outcomes, joined by id")
+        group.add_argument(
+            "--scores-id", metavar="COLUMN", help="the ids in --scores; default: as in the log"
+        )
         group.add_argument(
             "--missing",
             type=names,
@@ -117,7 +127,8 @@ def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
         )
     group.add_argument("--case", choices=["merge", "keep"], help="for labels that differ only in letter case")
     group.add_argument("--encoding", help="default: utf-8")
-    group = parser.add_argument_group(
+    group = more(
+        parser,
         "event logs",
         "With a row per utterance of either side. --text is one column, and --turn may be several.",
     )
@@ -130,7 +141,8 @@ def add_log(parser: ArgumentParser, columns: Iterable[str] = COLUMNS) -> None:
         help="default: assistant, agent, bot or system",
     )
     group.add_argument("--act", metavar="COLUMN", help="each utterance's act or intent")
-    group = parser.add_argument_group(
+    group = more(
+        parser,
         "chat transcripts",
         "The options above then name fields, as score or info.score. --dialogue and --group take several, "
         "as task,trial; without --dialogue, the id is the position from 0.",
@@ -161,7 +173,8 @@ def read_log(args: Namespace, **defaults: Any) -> Corpus:
     """The log, a table or transcripts, read with the options given, or else with `defaults`."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TctlWarning)
-        corpus = _read(args, defaults)
+        with progress("Reading the log"):
+            corpus = _read(args, defaults)
     notes = [str(warning.message) for warning in caught]
     if (scores := getattr(args, "scores", None)) and not any(note.startswith("Matched") for note in notes):
         notes.append(f"Matched every dialogue to a row of {scores}, and every row to a dialogue.")
@@ -274,22 +287,21 @@ def _read_transcripts(log: str, defaults: dict[str, Any], options: dict[str, Any
     return read_transcripts(log, **arguments)
 
 
-def add_state_columns(parser: ArgumentParser) -> Any:
-    """Returns the group of options, for `add_states` to add to."""
-    group = parser.add_argument_group("states")
-    group.add_argument(
+def add_state_columns(parser: ArgumentParser) -> None:
+    parser.add_argument(
         "--state",
         type=names,
         action="extend",
         default=_NO_STATE,
         metavar="A,B",
-        help="the columns known before each action; for transcripts and events the default is every feature",
+        help="a table's columns that were known before each action, or '' for none; for transcripts and "
+        "event logs the default is every feature",
     )
-    return group
 
 
 def add_states(parser: ArgumentParser, *, final: bool = True, learn: bool = True) -> None:
-    group = add_state_columns(parser)
+    add_state_columns(parser)
+    group = more(parser, "states")
     parser.set_defaults(final=None, learn_states=False)
     if final:
         group.add_argument(

@@ -1,9 +1,21 @@
-"""Say whether a new release scored better, from the ratings and the unrated dialogues together."""
+"""Say whether a new release scored better.
+
+It gives each release's mean score and its change, from the ratings and the unrated dialogues together, and
+the problems that became more or less common.
+
+  tctl releases chats.jsonl --by release
+  tctl releases chats.jsonl --by prompt --baseline original
+
+---
+
+With --json, releases has an entry for each, with name, mean, interval, change, change_interval, verdict,
+problems and reliable.
+"""
 
 from argparse import ArgumentParser, Namespace
 
-from tctl._util.progress import progress
 from tctl.cli import options, reporting
+from tctl.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,8 +39,11 @@ def run(args: Namespace) -> None:
 
     reporting.check(args)
     args.keep = [args.by]
-    with progress("Reading"):
+    try:
         corpus = options.read_log(args, state=args.state)
+    except InputError as error:
+        # The readers know the column as one of keep=.
+        raise InputError(str(error).replace("keep= (--keep)", "--by")) from None
     (by,) = corpus.content.keep
     result = compare_releases(
         corpus,

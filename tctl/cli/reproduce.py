@@ -1,4 +1,15 @@
-"""Run both papers' experiments on simulated logs, and draw their figures."""
+"""Run both papers' experiments on simulated logs, and draw their figures.
+
+  tctl reproduce
+  tctl reproduce --no-figures
+
+---
+
+It writes learning-curves.png, convergence.png and feature-gains.png, in place of any files of those names.
+Drawing needs matplotlib, from tctl[report].
+
+With --json, the keys are seed, restaurant, tutor and figures.
+"""
 
 from argparse import ArgumentParser, Namespace
 from pathlib import Path

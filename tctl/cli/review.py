@@ -1,4 +1,17 @@
-"""Show what goes wrong in a log, and which conversations to read."""
+"""Show what goes wrong in a log, and which conversations to read.
+
+  tctl review chats.jsonl
+  tctl review events.csv --speaker who --text message --scores survey.csv
+  tctl review calls.csv --state food,area,price --report review.html
+
+---
+
+It lists the recurring problems that go with low scores, worst first. Where tasks are repeated, it also shows
+where failing runs part from passing ones.
+
+With --json, the main keys are problems (each with description, effect, effect_interval, share and examples),
+conversations, forks and notes.
+"""
 
 from argparse import ArgumentParser, Namespace
 
@@ -18,8 +31,7 @@ def run(args: Namespace) -> None:
     from tctl.studies.review.review import review
 
     reporting.check(args, has_plots=False)
-    with progress("Reading"):
-        corpus = options.read_log(args, state=args.state)
+    corpus = options.read_log(args, state=args.state)
     with progress("Reviewing"):
         found = review(
             corpus, clip_outliers=args.clip_outliers, seed=args.seed, warn=False, n_threads=args.threads

@@ -1,17 +1,39 @@
-"""Predict a score for each dialogue of a log, or a reward for each turn."""
+"""Predict a score for each dialogue of a log, or a reward for each turn.
+
+The model knows the log's columns, so they need no options.
+
+  tctl score reward.tctl chats.jsonl
+  tctl score reward.tctl calls.csv --turns -o rewards.parquet
+
+---
+
+The columns are dialogue, predicted and unlike, or with --turns dialogue, turn, action, reward and unlike. For
+transcripts, turn is the message's index. CSV and TSV escape control characters and formulas, so join on ids
+or labels with those from JSON or Parquet.
+
+unlike is empty for an ordinary dialogue. Otherwise the results are guesses, and it says how the dialogue
+differs from the training log. A note appears if 5% or more are marked.
+
+  new label in COLUMN        any method
+  new state, new ending      methods on states, once the training log
+  new action for its state   had all but stopped finding new ones
+  too long                   methods on states
+  new tool                   the content method
+  far number in COLUMN       the content method
+  new words                  the content method, as in another language
+"""
 
 from argparse import ArgumentParser, Namespace
-from collections import Counter
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tctl._util.progress import progress
+from tctl._util.codes import narrowest
 from tctl.cli import options, output
 from tctl.data.corpus import Corpus
-from tctl.io.export import decision_table, dialogue_table
+from tctl.io.export import coded, decision_table, dialogue_table
 from tctl.report.cut_off import cut_off_facts
-from tctl.rewards import DiscreteModel
+from tctl.rewards import ContentReward, DiscreteModel
 
 _NOTABLE_SHARE = 0.05
 
@@ -35,8 +57,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> None:
-    import pyarrow as pa
-
     options.check_output(args.output, args)
     model = options.load_model(args.model).set_params(n_threads=args.threads)
     if args.keep_outliers:
@@ -46,15 +66,12 @@ def run(args: Namespace) -> None:
     columns["missing"] = model.outcome_options.get("missing", ())
     if args.anchor:
         columns["score"] = model.outcome_options.get("score", "score")
-    with progress("Reading"):
-        corpus = options.read_log(args, **columns)
-    # Only a model of states knows which ones it has seen.
-    unlike = _unlike(model, corpus) if isinstance(model, DiscreteModel) else [None] * len(corpus)
-    marks = pa.array(unlike, pa.string())
+    corpus = options.read_log(args, **columns)
+    marks = _unlike(model, corpus)
     if args.turns or args.anchor or args.start_bonus:
         rewards = model.rewards(corpus, anchor=args.anchor, start_bonus=args.start_bonus)
-        dialogue = np.repeat(np.arange(len(corpus)), corpus.lengths)
-        table = decision_table(corpus, reward=rewards, unlike=marks.take(dialogue))
+        marks = coded(marks.dictionary, marks.indices.to_numpy().repeat(corpus.lengths))
+        table = decision_table(corpus, reward=rewards, unlike=marks)
     else:
         table = dialogue_table(corpus, predicted=model.predict(corpus), unlike=marks)
     output.tell_notes(
@@ -70,18 +87,22 @@ def run(args: Namespace) -> None:
     output.emit(table, args)
 
 
-def _unlike(model: DiscreteModel, corpus: Corpus) -> NDArray[np.object_]:
-    """Each dialogue's mark, with notes if many are marked."""
+def _unlike(model: DiscreteModel | ContentReward, corpus: Corpus) -> Any:
+    """Each dialogue's mark, as a coded column, with notes if many are marked."""
     unlike = model.unlike(corpus)
-    if len(reasons := unlike[unlike != ""]) >= _NOTABLE_SHARE * len(corpus):
-        commonest = Counter(reasons).most_common(1)[0][0]
+    marked = np.flatnonzero(unlike)
+    reasons, codes = np.unique(unlike[marked].astype(str), return_inverse=True)
+    if len(marked) >= _NOTABLE_SHARE * len(corpus):
+        commonest = str(reasons[np.bincount(codes).argmax()])
         output.tell_notes(
             [
-                f"Dialogues unlike the training log: {len(reasons):,} of {len(corpus):,}, most often for the "
+                f"Dialogues unlike the training log: {len(marked):,} of {len(corpus):,}, most often for the "
                 f"reason {commonest!r}. The column 'unlike' marks them, and their results are guesses."
             ]
         )
-    if (unseen := model.unseen_share(corpus)) >= _NOTABLE_SHARE:
+    if isinstance(model, DiscreteModel) and (unseen := model.unseen_share(corpus)) >= _NOTABLE_SHARE:
         what = "a state, action or final state that the model never saw"
         output.tell_notes([f"{unseen:.0%} of the decisions have {what}."])
-    return unlike
+    marks = np.zeros(len(corpus), narrowest(len(reasons) + 1))
+    marks[marked] = codes + 1
+    return coded(["", *reasons.tolist()], marks)

@@ -1,4 +1,13 @@
-"""Write a log of simulated restaurant calls or tutoring dialogues."""
+"""Write a log of simulated restaurant calls or tutoring dialogues.
+
+  tctl simulate -n 1500 -o calls.csv
+  tctl simulate --policy reward.tctl --epsilon 0.2 --seed 1 -o trial.csv
+  tctl simulate tutor --students 400 --real certainty -o lessons.csv
+
+---
+
+Without -o, the log goes to stdout as CSV, or with --json as an array of rows.
+"""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
@@ -30,7 +39,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "-n", "--dialogues", type=int, metavar="N", help="default: 1500 calls, or 5 dialogues per student"
     )
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--seed", type=int, default=0, help="default: 0")
     options.add_table_output(parser)
     group = parser.add_argument_group("restaurant")
     group.add_argument("--policy", help="uniform (default), best, or a model file, for its safe policy")

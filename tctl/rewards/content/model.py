@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tctl._util import archive
 from tctl._util.types import Floats
@@ -11,6 +12,7 @@ from tctl.data.corpus import Corpus
 from tctl.data.cut_off import require_an_ending
 from tctl.data.scores.ratings import Ratings
 from tctl.errors import truth
+from tctl.rewards.content import drift
 from tctl.rewards.content.fit import fit_value
 from tctl.rewards.content.inputs import Inputs
 from tctl.rewards.content.value import ContentValue
@@ -76,6 +78,18 @@ class ContentReward(ModelWithStates):
         # Adding up the rewards would round differently for dialogues that are worth the same.
         baselines = self.baselines(corpus)
         return baselines + self._value.after_decisions(corpus, self.n_threads)[corpus.offsets[1:] - 1]
+
+    def unlike(self, corpus: Corpus) -> NDArray[np.object_]:
+        """Per dialogue, how it is unlike the training log, such as "new tool", or "" if it is not.
+
+        The other reasons are "new label in COLUMN", "far number in COLUMN" and "new words", where hardly
+        anything that was said has a weight. Such a dialogue's prediction and rewards are guesses.
+
+        Args:
+            corpus: Any dialogues.
+        """
+        self._require_alike(corpus)
+        return drift.unlike(self._value, corpus, self.n_threads)
 
     def _unanchored(self, corpus: Corpus, start_bonus: bool) -> Floats:
         # Every dialogue has the same baseline, so there is no bonus to move.
