@@ -1,6 +1,7 @@
 """Reading chat transcripts, and rewarding a live agent, beside a JSON parser and a hand-written loop."""
 
 import json
+import math
 import timeit
 
 import numpy as np
@@ -9,6 +10,7 @@ import polars as pl
 import pytest
 
 import tctl
+from tests.inputs import dialects
 from tests.inputs.chats import conversations
 
 FEATURES = ("last_input", "last_tool", "tool_errors", "tools_used")
@@ -73,39 +75,146 @@ def parsed_by(parser, path):
     return parser.loads(text) if path.suffix == ".json" else map(parser.loads, text.splitlines())
 
 
-@pytest.mark.parametrize(
-    ("name", "n", "words", "format"),
-    [
-        ("runs.json", 200, 60, "openai"),
-        ("runs.json", 3000, 60, "openai"),
-        ("runs.jsonl", 3000, 60, "openai"),
-        ("runs.jsonl", 3000, 4, "openai"),
-        # Naming another dialect sends the same file the way that every other dialect goes.
-        ("runs.jsonl", 1000, 60, "langchain"),
-    ],
-    ids=["json_200", "json_3000", "jsonl_3000", "jsonl_3000_terse", "jsonl_1000_other_dialects"],
-)
-def test_read_transcripts(race, size, tmp_path, name, n, words, format):
-    runs, path = conversations(size(n, 20), words=words, n_tools=12, most_turns=24), tmp_path / name
-    path.write_text(json.dumps(runs) if name == "runs.json" else "\n".join(map(json.dumps, runs)))
-    del runs
-
-    def by_hand(parser):
-        runs = parsed_by(parser, path)
-        return [(run["score"], loop(run["messages"]), words_of(run["messages"])) for run in runs]
+def race_to_read(race, path, by_hand, agree):
+    def read(parser):
+        return list(map(by_hand, parsed_by(parser, path)))
 
     def seconds(parser):
-        return min(timeit.repeat(lambda: by_hand(parser), number=1, repeat=2))
+        try:
+            return min(timeit.repeat(lambda: read(parser), number=1, repeat=2))
+        except pl.exceptions.PolarsError, TypeError:
+            # It makes one type of a field that is a text here and an object there.
+            return math.inf
 
     fastest = min((json, orjson, pl), key=seconds)
+    peer_name = f"{fastest.__name__} and a loop"
     race(
-        lambda: tctl.read_transcripts(path, format=format),
-        lambda: by_hand(fastest),
-        same_corpus,
-        peer_name=f"{fastest.__name__} and a loop",
+        lambda: tctl.read_transcripts(path),
+        lambda: read(fastest),
+        agree,
+        peer_name=peer_name,
         target=2,
         rounds=5,
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "n", "words"),
+    [("runs.json", 200, 60), ("runs.json", 3000, 60), ("runs.jsonl", 3000, 60), ("runs.jsonl", 3000, 4)],
+    ids=["json_200", "json_3000", "jsonl_3000", "jsonl_3000_terse"],
+)
+def test_read_transcripts(race, size, tmp_path, name, n, words):
+    runs, path = conversations(size(n, 20), words=words, n_tools=12, most_turns=24), tmp_path / name
+    path.write_text(json.dumps(runs) if name == "runs.json" else "\n".join(map(json.dumps, runs)))
+    del runs
+    race_to_read(
+        race, path, lambda run: (run["score"], loop(run["messages"]), words_of(run["messages"])), same_corpus
+    )
+
+
+# Each gives a role, a text and the calls for each message or result, in one pass with no checks.
+
+
+def from_anthropic(messages):
+    said = []
+    for message in messages:
+        text, calls = None, []
+        for block in message["content"]:
+            if (kind := block["type"]) == "text":
+                text = block["text"]
+            elif kind == "tool_use":
+                calls.append((block["name"], block["input"]))
+            elif kind == "tool_result":
+                said.append(("tool", block["content"][0]["text"], ()))
+        if text or calls:
+            said.append((message["role"], text, calls))
+    return said
+
+
+def from_gemini(messages):
+    said = []
+    for message in messages:
+        text, calls = None, []
+        for part in message["parts"]:
+            if made := part.get("functionCall"):
+                calls.append((made["name"], made["args"]))
+            elif answer := part.get("functionResponse"):
+                said.append(("tool", answer["response"]["output"], ()))
+            elif not part.get("thought"):
+                text = part.get("text") or text
+        if text or calls:
+            said.append(("user" if message["role"] == "user" else "assistant", text, calls))
+    return said
+
+
+def from_langchain(messages):
+    roles = {"system": "system", "human": "user", "ai": "assistant", "tool": "tool"}
+    return [
+        (roles[one["type"]], one["content"], [(c["name"], c["args"]) for c in one.get("tool_calls") or ()])
+        for one in messages
+    ]
+
+
+def from_responses(items):
+    said = []
+    for item in items:
+        if role := item.get("role"):
+            said.append((role, item["content"][0]["text"], []))
+        elif (kind := item["type"]) == "function_call_output":
+            said.append(("tool", item["output"], ()))
+        elif kind == "function_call":
+            if said[-1][0] != "assistant":
+                said.append(("assistant", None, []))
+            said[-1][2].append((item["name"], item["arguments"]))
+    return said
+
+
+def rows_of(said):
+    """As `loop`."""
+    last_input, last_tool, errors, used, rows = "none", "(none)", 0, set(), []
+    for role, text, calls in said:
+        if role == "assistant":
+            state = last_input, last_tool, min(errors, 2), min(len(used), 3)
+            action, last_input = "reply", "none"
+            if calls:
+                tools = [name for name, _ in calls]
+                action, last_tool = "+".join(sorted(set(tools))), tools[-1]
+                used.update(tools)
+            rows.append((*state, action))
+        elif role == "user":
+            last_input = "user"
+        elif role == "tool" and text.startswith("Error"):
+            last_input, errors = "tool_error", errors + 1
+        elif role == "tool" and last_input != "tool_error":
+            last_input = "tool"
+    return [*rows, (last_input, last_tool, min(errors, 2), min(len(used), 3), None)]
+
+
+@pytest.mark.parametrize("format", ["anthropic", "gemini", "langchain", "responses"])
+def test_read_3000_transcripts(race, size, tmp_path, format):
+    write, read, path = getattr(dialects, format), globals()[f"from_{format}"], tmp_path / "runs.jsonl"
+    runs, field = (
+        conversations(size(3000, 20), words=60, n_tools=12, most_turns=24),
+        dialects.WRITERS[write][1],
+    )
+    path.write_text(
+        "\n".join(json.dumps({"score": run["score"], field: write(run["messages"])}) for run in runs)
+    )
+    del runs
+
+    def by_hand(run):
+        said = read(run[field])
+        return run["score"], said, rows_of(said)
+
+    def agree(corpus, theirs):
+        table = tctl.log_table(corpus).to_dict()
+        assert list(zip(*(table[name] for name in (*FEATURES, "action")), strict=True)) == [
+            (*map(str, state), action) for *_, rows in theirs for *state, action in rows
+        ]
+        results = [text for _, said, _ in theirs for role, text, _ in said if role == "tool"]
+        assert corpus.content.calls.values.field("result").to_pylist() == results
+
+    race_to_read(race, path, by_hand, agree)
 
 
 @pytest.mark.parametrize("n_messages", [30, 1000])

@@ -4,7 +4,7 @@ import io
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby, islice
@@ -22,8 +22,8 @@ from tctl.io.columns import header_key
 from tctl.io.formats.textfile import TextFile, whole_lines
 from tctl.io.sources import files_in, files_to_read, format_of
 from tctl.transcripts.dialects import DIALECT_FIELDS
-from tctl.transcripts.plain_chats import PlainChats, plain_chats
 from tctl.transcripts.records import DEFAULT_FIELD, HALVES, is_bare, records_in
+from tctl.transcripts.scanned import Scanned, scanned
 from tctl.transcripts.turns import ChatColumns
 from tctl.transcripts.values import brief, native
 
@@ -46,6 +46,8 @@ class Conversations(NamedTuple):
     records: list[Any]
     #: Their turns, if the messages have been read already.
     turns: ChatColumns | None = None
+    #: The positions of those that `turns` leaves out.
+    unread: Sequence[int] = ()
 
 
 def looks_like_transcripts(source: str) -> bool:
@@ -77,7 +79,8 @@ def _formats_in(path: Path) -> set[str]:
 class Opener:
     messages: str
     encoding: str
-    #: Whether nothing is wanted of the messages but what `plain_chats` gives.
+    format: str
+    #: Whether nothing is wanted of the messages but what `scanned` gives.
     may_scan: bool
     n_threads: int | None
 
@@ -121,22 +124,20 @@ class Opener:
             return
         file, by_line = TextFile(path, self.encoding), kind in _JSON_LINES
 
-        def scanned(block: memoryview) -> PlainChats | memoryview:
-            return (self.may_scan and plain_chats(block, self.messages, by_line)) or block
+        def scan(block: memoryview) -> Scanned | memoryview:
+            return (self.may_scan and scanned(block, self.messages, self.format, by_line)) or block
 
         line = 1
         with closing(
-            stream(
-                scanned, file.blocks(whole_lines) if by_line else [memoryview(file.whole())], self.n_threads
-            )
+            stream(scan, file.blocks(whole_lines) if by_line else [memoryview(file.whole())], self.n_threads)
         ) as blocks:
             for block in blocks:
-                if isinstance(block, PlainChats):
+                if isinstance(block, Scanned):
                     name, lines = str(path), (block.lines + line).tolist()
                     origins = (
                         [f"{name}, line {at}, " for at in lines] if by_line else [f"{name}, "] * len(lines)
                     )
-                    yield Conversations(origins, block.records, block.turns)
+                    yield Conversations(origins, block.records, block.turns, block.declined)
                     line += block.n_lines
                 elif b"\0" in bytes(block[:4]):
                     raise file.wrong_encoding()

@@ -1,12 +1,16 @@
 """Whether a tool's result says that the call failed."""
 
 import re
-from typing import Any
+from typing import Any, TypedDict
+
+import msgspec
 
 from tctl.transcripts.values import Object, is_set, parsed, word
 
 #: A result that holds none of these, in any letter case, reports no failure. Each has four letters.
 STEMS = ("erro", "xcep", "fail", "aceb", "exit", "fata", "fals", "urnc", "rn_c")
+#: In a result that is not JSON, the stem is within so many bytes of the start.
+WORDING_BYTES = 320
 #: The keys by which a message, a part or a result's own JSON gives a verdict.
 FLAGS = ("is_error", "isError", "error", "status", "success", "ok")
 
@@ -30,6 +34,10 @@ _WORDINGS = re.compile(
 _EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code")
 _WRAPPERS = ("result", "output", "content", "text", "response", "value", "message", "outcome")
 _MOST_WRAPPERS = 5
+_KEYS = dict.fromkeys((*FLAGS, *_EXIT_CODES, *_WRAPPERS, "metadata", "type"), Any)
+_Telling = TypedDict("_Telling", _KEYS, total=False)  # type: ignore[misc]
+# It skips the rest of a result, which may be megabytes, without making objects of it.
+_TELLING_PARTS = msgspec.json.Decoder(_Telling | list[_Telling])
 
 
 def verdict(holder: Object) -> bool | None:
@@ -48,16 +56,22 @@ def verdict(holder: Object) -> bool | None:
     return False if any(flag is False for flag in errors) or any(flag is True for flag in successes) else None
 
 
+def _json_reports_failure(text: str, depth: int) -> bool:
+    try:
+        held = _TELLING_PARTS.decode(text)
+    except ValueError, RecursionError:
+        held = parsed(text)
+    if isinstance(held, str):
+        return _WORDINGS.match(held) is not None
+    return bool(held) and reports_failure(held, depth)
+
+
 def reports_failure(result: Any, depth: int = 0) -> bool:
     """Whether a result, as text or as JSON, is worded as a failure."""
     if isinstance(result, str):
         if result.lstrip()[:1] in ("{", "[", '"'):
-            # Looking for the stems is quicker than parsing, and most results have none.
-            if not any(map(result.lower().__contains__, STEMS)):
-                return False
-            result = parsed(result)
-        if isinstance(result, str):
-            return _WORDINGS.match(result) is not None
+            return _json_reports_failure(result, depth) and any(map(result.lower().__contains__, STEMS))
+        return _WORDINGS.match(result) is not None
     if depth == _MOST_WRAPPERS:
         return False
     if isinstance(result, list):

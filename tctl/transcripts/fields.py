@@ -63,9 +63,15 @@ def is_chat(value: Any) -> bool:
     return isinstance(value := parsed(value), list) and bool(value) and dialect_of(value[0]) is not None
 
 
+def any_has(records: Sequence[Mapping[str, Any]], path: str) -> bool:
+    """False only if no record has the field."""
+    keys = _first_keys(path).keys()
+    return not keys.isdisjoint(set().union(*records))
+
+
 def column(records: Sequence[Mapping[str, Any]], path: str, is_id: bool) -> list[str] | None:
     """A field of each record as text, or None if no record has it."""
-    if set().union(*records).isdisjoint(_first_keys(path)):
+    if not any_has(records, path):
         return None
     values = [record[path] if path in record else field(record, path) for record in records]
     if all(value is ABSENT for value in values):

@@ -15,14 +15,14 @@ from tctl.data.corpus import Corpus
 from tctl.data.labels import column_names
 from tctl.data.layout import Layout
 from tctl.errors import InputError
-from tctl.io.columns import JOINED, BadRowError, MissingColumnError, flag_column, joined_id
+from tctl.io.columns import JOINED, BadRowError, MissingColumnError, flag_column, header_key, joined_id
 from tctl.io.roles import as_saved, listed_roles, one_or_more
 from tctl.io.sources import name_of
 from tctl.io.survey import Survey, load_survey
 from tctl.transcripts import fields
 from tctl.transcripts.conversations import Conversations, Opener
 from tctl.transcripts.decisions import FEATURES, Row, check_format, walk
-from tctl.transcripts.dialects import neutral
+from tctl.transcripts.dialects import DIALECT_FIELDS, neutral
 from tctl.transcripts.features import Features, check_features, own_states
 from tctl.transcripts.messages import Message
 from tctl.transcripts.records import as_record, messages_of
@@ -116,8 +116,11 @@ def read_transcripts(
         paths.setdefault("dialogue", survey.ids)
 
     log = _ChatLog(messages, format, paths, features, numbers, missing, survey)
-    may_scan = features is None and not numbers and format in ("auto", "openai")
-    for batch in Opener(messages, encoding, may_scan, n_threads).open(source, set()):
+    # The quick way keeps nothing else of the messages, so no field may lie inside them.
+    outermost = {header_key(path.partition(".")[0]) for names in paths.values() for path in names}
+    may_scan = features is None and not numbers and format not in EXPORTS
+    may_scan &= outermost.isdisjoint(map(header_key, (messages, *DIALECT_FIELDS)))
+    for batch in Opener(messages, encoding, format, may_scan, n_threads).open(source, set()):
         log.add(batch)
     log.finish(name_of(source, "The transcripts"))
     corpus = to_corpus(
@@ -195,10 +198,14 @@ class _ChatLog:
         if batch.turns is None:
             placed = zip(batch.origins, batch.records, strict=True)
             self._read([one for one in placed if not self._traces.takes(*one)])
-        else:
-            self._origins += batch.origins
-            self._add_fields(batch.records)
-            self.parts.append(batch.turns)
+            return
+        start, turns = len(self._origins), batch.turns
+        self._origins += batch.origins
+        self._add_fields(batch.records)
+        if batch.unread:
+            chats = {start + i: messages_of(batch.records[i], self._messages) for i in batch.unread}
+            turns = turns.with_replaced(batch.unread, self._turns_of(chats))
+        self.parts.append(turns)
 
     def finish(self, name: str) -> None:
         self._read(list(self._traces.conversations()))
@@ -224,17 +231,21 @@ class _ChatLog:
     def _read(self, placed: list[tuple[str, Any]]) -> None:
         if not placed:
             return
-        start, records, chats = len(self._origins), [], []
+        records, chats = [], {}
         for origin, value in placed:
             self._origins.append(origin)
             try:
                 records.append(as_record(value, self._messages))
-                chats.append(messages_of(records[-1], self._messages))
+                chats[len(self._origins) - 1] = messages_of(records[-1], self._messages)
             except InputError as error:
                 raise InputError(f"{self.place(len(self._origins) - 1)}: {error}") from None
         self._add_fields(records)
+        self.parts.append(self._turns_of(chats))
+
+    def _turns_of(self, chats: dict[int, list[Any]]) -> ChatColumns:
+        """`chats` are lists of messages, by their position in the log."""
         collector, ends = TurnCollector(), []
-        for index, logged in enumerate(chats, start):
+        for index, logged in chats.items():
             try:
                 messages = neutral(logged, self._format)
                 turns, rows, _ = walk(messages, len(logged))
@@ -245,8 +256,8 @@ class _ChatLog:
                 error.add_note(f"While reading {self.place(index)}.")
                 raise
             ends.append(turns)
-        numbers = {path: self._number(path, chats, ends, start) for path in self._numbers}
-        self.parts.append(collector.finish(self._names or (), numbers))
+        numbers = {path: self._number(path, chats, ends) for path in self._numbers}
+        return collector.finish(self._names or (), numbers)
 
     def _own_rows(
         self, logged: list[Any], messages: list[Message], turns: list[int], rows: list[Row]
@@ -269,10 +280,10 @@ class _ChatLog:
             own.append((*state.values(), row[-1]))
         return own
 
-    def _number(self, path: str, chats: list[list[Any]], ends: list[list[int]], start: int) -> Floats:
+    def _number(self, path: str, chats: dict[int, list[Any]], ends: list[list[int]]) -> Floats:
         """Per row, the last value in the messages since the row before."""
         texts, rows, places, n_rows = [], [], [], 0
-        for index, (logged, turns) in enumerate(zip(chats, ends, strict=True), start):
+        for (index, logged), turns in zip(chats.items(), ends, strict=True):
             for at, message in enumerate(logged):
                 if (value := fields.field(message, path)) is not fields.ABSENT:
                     self._found.add(("numbers", path))

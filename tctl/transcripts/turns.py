@@ -26,6 +26,32 @@ class ChatColumns:
     actions: Any
     content: Content
 
+    def with_replaced(self, places: Sequence[int], others: ChatColumns) -> ChatColumns:
+        """With other conversations at some places."""
+        order = np.arange(len(self.lengths))
+        order[list(places)] = len(order) + np.arange(len(places))
+        lengths = np.concatenate([self.lengths, others.lengths])
+        decisions, rows = _in_order(lengths, order), _in_order(lengths + 1, order)
+
+        def by_row(ours: Any, theirs: Any) -> Any:
+            return pa.concat_arrays([ours, theirs]).take(rows)
+
+        return ChatColumns(
+            lengths=lengths[order],
+            unanswered=np.concatenate([self.unanswered, others.unanswered])[order],
+            positions=np.concatenate([self.positions, others.positions])[decisions],
+            states={name: by_row(column, others.states[name]) for name, column in self.states.items()},
+            actions=by_row(self.actions, others.actions),
+            content=Content.joined([self.content, others.content]).take(order, lambda: decisions),
+        )
+
+
+def _in_order(sizes: Integers, order: Integers) -> Integers:
+    """The positions of the items of some runs, with the runs in another order."""
+    shifts = (np.cumsum(sizes) - sizes)[order] - (np.cumsum(sizes[order]) - sizes[order])
+    positions: Integers = np.repeat(shifts, sizes[order]) + np.arange(sizes[order].sum())
+    return positions
+
 
 class TurnCollector:
     """Gathers conversations one by one."""

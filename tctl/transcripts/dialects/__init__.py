@@ -51,8 +51,7 @@ def neutral(logged: list[Any], format: str = "auto", start: int = 0) -> list[Mes
 
 
 def unpaired(logged: list[Any], format: str = "auto", start: int = 0) -> list[Message]:
-    # LangChain's content is in its provider's dialect.
-    transcript = Transcript(_ALL if format in ("auto", "langchain") else (DIALECTS[format],))
+    transcript = Transcript(dialects_for(format))
     may_be_plain, all_plain = format in ("auto", "openai"), True
     try:
         for transcript.index, message in enumerate(logged[start:], start):
@@ -60,10 +59,7 @@ def unpaired(logged: list[Any], format: str = "auto", start: int = 0) -> list[Me
                 transcript.messages.append(plain)
             else:
                 all_plain = False
-                message = as_object(message if type(message) is dict else langchain.spelt_out(message))
-                kind = word(message["type"]) if "type" in message else ""
-                _dialect_for(tuple(message), kind, format).read(message, transcript)
-            transcript.previous = message
+                read_message(message, transcript, format)
     except InputError as error:
         raise InputError(f"message {transcript.index}: {error}") from None
     except RecursionError:
@@ -73,6 +69,17 @@ def unpaired(logged: list[Any], format: str = "auto", start: int = 0) -> list[Me
     if not all_plain:
         find_bare_calls(transcript.messages)
     return transcript.messages
+
+
+def dialects_for(format: str) -> tuple[Dialect, ...]:
+    """Those whose parts a message may hold. LangChain's content is in its provider's dialect."""
+    return _ALL if format in ("auto", "langchain") else (DIALECTS[format],)
+
+
+def read_message(message: Any, transcript: Transcript, format: str) -> None:
+    message = as_object(message if type(message) is dict else langchain.spelt_out(message))
+    kind = word(message["type"]) if "type" in message else ""
+    _dialect_for(tuple(message), kind, format).read(message, transcript)
 
 
 def dialect_of(message: Any) -> Dialect | None:

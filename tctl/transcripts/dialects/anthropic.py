@@ -30,14 +30,9 @@ def read(entry: Object, transcript: Transcript) -> None:
     # A sub-agent's messages are the workings of the tool that started it.
     if entry.get("isSidechain") is True or entry.get("parent_tool_use_id"):
         return
-    message, before = _unwrapped(entry), _unwrapped(transcript.previous or {})
+    message = entry if "role" in entry else inner(entry, "message")
     # A streamed message is logged once per block, each time with the same id.
-    continues = isinstance(message.get("id"), str) and message["id"] == before.get("id")
-    openai_chat.read_with([], message, transcript, continues)
-
-
-def _unwrapped(entry: Object) -> Object:
-    return entry if "role" in entry else inner(entry, "message")
+    openai_chat.read_with([], message, transcript, transcript.is_more_of(message.get("id")))
 
 
 def part(keys: frozenset[str], kind: str) -> PartReader | None:

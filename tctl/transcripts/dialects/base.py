@@ -59,11 +59,24 @@ class Transcript:
     def __init__(self, dialects: tuple[Dialect, ...]) -> None:
         self.dialects = dialects
         self.messages: list[Message] = []
-        #: The position of the logged message that is being read, and the one before it.
+        #: The position of the logged message that is being read.
         self.index = 0
-        self.previous: Any = None
+        self._stream: tuple[int, object] | None = None
         #: How many of the messages are complete, in a log whose later entries may add to a decision.
         self.n_complete = 0
+
+    # A dialect looks at earlier messages only through the next three, so that `recipes.py` can tell.
+
+    def is_more_of(self, stream: object) -> bool:
+        """Whether the logged message before this one had the same id, as the pieces of a stream have."""
+        before, self._stream = self._stream, (self.index, stream) if isinstance(stream, str) else None
+        return self._stream is not None and before == (self.index - 1, stream)
+
+    def follows_result(self) -> bool:
+        return bool(self.messages) and self.messages[-1].role == "tool"
+
+    def so_far(self) -> list[Message]:
+        return self.messages
 
     def pieces(self, content: Any) -> list[Piece]:
         """What a message's content holds. Reasoning, pictures and the like leave nothing."""

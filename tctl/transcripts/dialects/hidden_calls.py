@@ -45,7 +45,7 @@ def _names_call(key: str, value: Any) -> bool:
 
 
 def _holds_call(value: Any, depth: int) -> bool:
-    """Whether a key or a type says so. The chat kernel declines whatever this could find."""
+    """Whether a key or a type says so."""
     if not depth or not may_nest(value):
         return False
     if isinstance(value := native(value), list):

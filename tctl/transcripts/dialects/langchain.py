@@ -38,11 +38,7 @@ def read(entry: Object, transcript: Transcript) -> None:
     # The provider's own form of the calls is all that older versions have.
     if not calls and (older := inner(message, "additional_kwargs")):
         calls = openai_chat.calls_of(older)
-    continues = (
-        kind.endswith("chunk")
-        and isinstance(message.get("id"), str)
-        and message["id"] == _unwrapped(transcript.previous or {})[0].get("id")
-    )
+    continues = transcript.is_more_of(message.get("id")) and kind.endswith("chunk")
     openai_chat.read_with(
         calls, message if "role" in message else {"role": _short(kind)} | message, transcript, continues
     )

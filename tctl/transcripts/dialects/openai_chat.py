@@ -40,8 +40,10 @@ def read_with(
         transcript.add(role, _decision(calls, message, content, transcript), continues=continues)
     elif role == "call":
         text = content if isinstance(content, str) else json_text(content)
-        is_parallel = bool(transcript.messages and transcript.messages[-1].calls)
+        is_parallel = any(before.calls for before in transcript.so_far()[-1:])
         transcript.add("assistant", calls or sure_calls(text), continues=is_parallel)
+    else:
+        transcript.add(role, [])
 
 
 def _decision(calls: list[ToolCall], message: Object, content: Any, transcript: Transcript) -> list[Piece]:
@@ -50,8 +52,7 @@ def _decision(calls: list[ToolCall], message: Object, content: Any, transcript: 
     if ToolCall not in map(type, pieces):
         pieces = pieces + calls if calls else _split(pieces, calls_in)
         if not calls and ToolCall not in map(type, pieces):
-            follows_result = bool(transcript.messages) and transcript.messages[-1].role == "tool"
-            refuse_hidden_call(message, content, follows_result)
+            refuse_hidden_call(message, content, transcript.follows_result())
     elif calls:
         # A framework may give a call as a part too, which after streaming lacks its arguments.
         listed = {(one.id, one.name) for one in calls}

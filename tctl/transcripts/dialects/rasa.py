@@ -1,6 +1,7 @@
 """The events of a Rasa tracker. A response is an act, any other action a call, and its slots its result."""
 
 import re
+from itertools import islice
 
 from tctl.errors import InputError
 from tctl.transcripts.dialects.base import Dialect, Transcript, call, result
@@ -48,8 +49,9 @@ def read(event: Object, transcript: Transcript) -> None:
 
 def _open_decision(transcript: Transcript) -> Message | None:
     """The latest decision, unless the user has spoken since or the bot has begun to listen."""
-    messages = transcript.messages[transcript.n_complete :]
-    latest = next((message for message in reversed(messages) if message.role != "tool"), None)
+    messages = transcript.so_far()
+    open_ones = islice(reversed(messages), len(messages) - transcript.n_complete)
+    latest = next((message for message in open_ones if message.role != "tool"), None)
     return latest if latest and latest.role == "assistant" else None
 
 

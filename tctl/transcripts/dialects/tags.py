@@ -7,8 +7,8 @@ from tctl.transcripts.dialects.bare_calls import json_calls, listed_calls
 from tctl.transcripts.dialects.base import Piece, call, result
 from tctl.transcripts.messages import UNNAMED, ToolCall
 
-#: A text that is more than words holds one of these bytes or four-letter stems.
-MARK_BYTES, MARK_STEMS = b"<[{", ("put:", "l_co")
+#: A text in which `calls_in` finds more than words holds one of these.
+MARKS = (b"<", b"[TOOL_CALLS]", b"[{", b"Input:", b"_code", "✿".encode())
 
 _THOUGHT = re.compile(r"\s*<(think|thinking)>.*?</\1>\s*", re.DOTALL)
 # A tag that prose only mentions is followed by more prose.
@@ -37,7 +37,7 @@ _OTHER_CALL = re.compile(
 
 
 def may_have_tags(text: str) -> bool:
-    return "<" in text or "[" in text or "{" in text or "Input:" in text or "tool_code" in text
+    return "<" in text or "[" in text or "{" in text or "Input:" in text or "_code" in text or "✿" in text
 
 
 def calls_in(text: str) -> list[Piece]:

@@ -1,0 +1,218 @@
+"""The quick way through JSON files, in any dialect.
+
+One kernel splits each message into a shape and slots, `recipes.py` says what each shape means, and another
+kernel follows the recipes. It gives what the dialects, `walk` and `TurnCollector` give, or else declines: a
+conversation if it is unusual, and the whole text if it is not plainly a series of conversations.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from tctl._core.text.chat_shapes import UNUSUAL, ShapeScanner
+from tctl._core.text.chat_turns import Finding, TurnBuilder
+from tctl._core.text.search import with_any_stem, with_any_word
+from tctl._util.parallel import checkpoint
+from tctl._util.types import Codes, Flags, Integers, Offsets
+from tctl.data.content import REPLY, Content
+from tctl.transcripts import decisions, fields
+from tctl.transcripts.dialects import DIALECT_FIELDS, tags, unpaired
+from tctl.transcripts.failures import STEMS, WORDING_BYTES, reports_failure
+from tctl.transcripts.messages import Message, Role
+from tctl.transcripts.recipes import KEYS, Check, Recipe, recipe_for
+from tctl.transcripts.records import DEFAULT_FIELD
+from tctl.transcripts.turns import ChatColumns, call_lists
+from tctl.transcripts.values import json_text, label
+
+_MOST_BYTES = 2**31 - 64
+_INPUTS = ("none", "tool", "tool_error", "user")
+# Learning a recipe costs as much as reading this many messages.
+_MESSAGES_PER_RECIPE, _FREE_RECIPES = 8, 256
+
+
+class Scanned(NamedTuple):
+    #: The conversations, and the line of each in the text, from 0. Only those declined keep their messages.
+    records: list[dict[str, Any]]
+    lines: Codes
+    n_lines: int
+    #: Those declined have no decision in it.
+    turns: ChatColumns
+    declined: list[int]
+
+
+def scanned(text: memoryview, messages: str, format: str, by_line: bool) -> Scanned | None:
+    """The conversations in JSON Lines or a JSON array."""
+    if not 0 < len(text) < _MOST_BYTES:
+        return None
+    names = [messages, *DIALECT_FIELDS] if messages == DEFAULT_FIELD else [messages]
+    for name in names:
+        scanner = ShapeScanner(text, KEYS, pa.allocate_buffer)
+        if scanner.scan(name.encode(errors="replace"), by_line):
+            try:
+                return _read(scanner, text, name, names[: names.index(name)], format)
+            except ValueError, RecursionError:
+                # The general reader says what is wrong, and where.
+                return None
+    return None
+
+
+def _read(
+    scanner: ShapeScanner, text: memoryview, name: str, rivals: list[str], format: str
+) -> Scanned | None:
+    shapes = scanner.distinct_shapes()
+    if not 0 < len(shapes) <= _FREE_RECIPES + len(scanner.messages) // _MESSAGES_PER_RECIPE:
+        return None
+    _as_texts(text, np.array([0, len(text)], np.int64)).validate(full=True)
+    records = msgspec.json.Decoder().decode_lines(scanner.others.data)
+    if any(fields.any_has(records, rival) for rival in rivals):
+        return None
+    built = _built(scanner, [recipe_for(shape, format) for shape in shapes])
+    if not built or not (
+        turns := _turns(built, _as_texts(scanner.texts, scanner.offsets[: built.n_texts + 1]))
+    ):
+        return None
+    declined = np.flatnonzero(built.records[:, 2]).tolist()
+    for index, (_, start, end, _) in zip(declined, scanner.records[declined].tolist(), strict=True):
+        records[index] = msgspec.json.decode(text[start:end])
+        if rivals and not fields.is_chat(records[index][name]):
+            return None
+    return Scanned(records, scanner.records[:, 0].copy(), scanner.n_lines(), turns, declined)
+
+
+def _as_texts(text: Any, offsets: Offsets) -> Any:
+    return pa.LargeStringArray.from_buffers(len(offsets) - 1, pa.py_buffer(offsets), pa.py_buffer(text))
+
+
+def _built(scanner: ShapeScanner, recipes: list[Recipe]) -> TurnBuilder | None:
+    constants = {"": 0}
+
+    def coded(text: int | str) -> int:
+        return text if isinstance(text, int) else ~constants.setdefault(text, len(constants))
+
+    steps = [(do, *map(coded, texts), option) for recipe in recipes for do, *texts, option in recipe.steps]
+    held, n_slots = [text.encode() for text in constants], scanner.n_slots
+    ends, n_texts = scanner.offsets[n_slots] + np.cumsum(list(map(len, held))), n_slots + len(held)
+    if not steps or n_texts > len(scanner.firsts) or ends[-1] >= len(scanner.texts):
+        return None
+    scanner.texts[scanner.offsets[n_slots] : ends[-1]] = np.frombuffer(b"".join(held), np.uint8)
+    scanner.offsets[n_slots + 1 : n_texts + 1], scanner.firsts[n_slots:n_texts] = ends, 0
+
+    shape, first_slot = scanner.messages.T
+    sizes = np.array([len(recipe.checks) for recipe in recipes])
+    checks = np.array([check for recipe in recipes for check in recipe.checks], np.uint8)
+    places = np.repeat((np.cumsum(sizes) - sizes)[shape] - first_slot, sizes[shape]) + np.arange(n_slots)
+    builder = TurnBuilder(scanner, n_texts, _findings(scanner, checks[places], n_texts))
+    starts = np.cumsum([0, *(len(recipe.steps) for recipe in recipes)], dtype=np.int32)
+    builder.build(scanner.records[:, 3].copy(), scanner.messages, starts, np.array(steps, np.int32))
+    return builder
+
+
+def _findings(scanner: ShapeScanner, checks: Any, n_texts: int) -> Any:
+    """Asks the dialects about the few texts that a quick search cannot clear."""
+    memory, firsts = (scanner.texts, scanner.offsets), scanner.firsts
+    texts, findings = _as_texts(scanner.texts, scanner.offsets[: n_texts + 1]), np.zeros(n_texts, np.uint8)
+
+    def start_with(slots: Offsets, wanted: bytes) -> Flags:
+        table = np.zeros(256, np.bool_)
+        table[list(wanted)] = True
+        return table[firsts[slots]]
+
+    def find(finding: Finding, slots: Offsets, test: Callable[[str], bool]) -> None:
+        if len(slots):
+            coded, verdicts = texts.take(slots).dictionary_encode(), []
+            for text in coded.dictionary.to_pylist():
+                checkpoint()
+                verdicts.append(test(text))
+            findings[slots[np.array(verdicts)[coded.indices.to_numpy()]]] = finding
+
+    agents, users, results = (np.flatnonzero(checks == int(check)) for check in list(Check)[1:])
+    stems, is_json = "".join(STEMS).encode(), start_with(results, b'{["%c' % UNUSUAL)
+    for some, reach in (results[is_json], _MOST_BYTES), (results[~is_json], WORDING_BYTES):
+        find(Finding.WORDED_AS_FAILURE, some[with_any_stem(*memory, some, stems, reach)], reports_failure)
+    agents = agents[start_with(agents, b"{[`") | with_any_word(*memory, agents, tags.MARKS)]
+    odd = Finding.MORE_THAN_WORDS
+    find(odd, agents, lambda text: not _is_words("assistant", text))
+    find(odd, users[start_with(users, b"<[")], lambda text: not _is_words("user", text))
+    find(odd, results[start_with(results, b"<")], lambda text: tags.results_in(text) != [text])
+    unusual = np.flatnonzero(firsts[: len(checks)] == UNUSUAL)
+    find(odd, unusual, lambda text: json_text(msgspec.json.decode(text)) != text)
+    return findings
+
+
+def _is_words(role: Role, text: str) -> bool:
+    """Whether the dialects find nothing else in it."""
+    return unpaired([{"role": role, "content": text}]) == [Message(role, text)]
+
+
+def _turns(built: TurnBuilder, texts: Any) -> ChatColumns | None:
+    def taken(chosen: Codes) -> Any:
+        return texts.take(pa.array(chosen, mask=chosen < 0))
+
+    lengths, opening, _ = built.records.T.copy()
+    positions, agent, user, n_calls = built.decisions.T.copy()
+    name, arguments, result, failed, _ = built.calls.T.copy()
+    names, failed = taken(name), failed > 0
+    coded = names.dictionary_encode()
+    tools = coded.dictionary.to_pylist()
+    if any(label(tool, "name") != tool for tool in tools):
+        return None
+    calls = [names, taken(arguments), taken(result), pa.array(failed), pa.array(0 * name)]
+
+    # A row's state comes from the decision before it, and row 0 of a conversation has the opening instead.
+    starts = np.cumsum(lengths) - lengths
+    caller = np.repeat(np.arange(len(n_calls)), n_calls)
+    owner = np.repeat(np.arange(len(lengths)), lengths)
+    tool = coded.indices.to_numpy().astype(np.int64)
+
+    def per_decision(counted: Any) -> Integers:
+        return np.bincount(caller[counted], minlength=len(n_calls))
+
+    def so_far(counts: Integers) -> Integers:
+        totals = np.append(0, np.cumsum(counts))
+        within: Integers = totals[1:] - totals[starts][owner]
+        return within
+
+    def by_row(first: Any, after: Any) -> Any:
+        return np.insert(after, starts, first)
+
+    errors = per_decision(failed)
+    last_input = np.where(user >= 0, 3, np.where(errors > 0, 2, per_decision(result >= 0) > 0))
+    last_tool = np.where(so_far(n_calls) > 0, np.append(0, tool + 1)[np.cumsum(n_calls)], 0)
+    first_uses = np.unique(owner[caller] * len(tools) + tool, return_index=True)[1]
+    labels = list(map(decisions.tool_label, tools))
+    states = (
+        pa.array(_INPUTS).take(by_row(3 * (opening >= 0), last_input)),
+        pa.array([decisions.NO_TOOL, *labels]).take(by_row(0, last_tool)),
+        pa.array(by_row(0, np.minimum(so_far(errors), decisions.MOST_ERRORS))),
+        pa.array(by_row(0, np.minimum(so_far(per_decision(first_uses)), decisions.MOST_TOOLS))),
+    )
+    actions, action = _actions(labels, tool, n_calls)
+    return ChatColumns(
+        lengths=lengths.astype(np.int64),
+        unanswered=(lengths > 0) & (np.append(1, last_input)[starts + lengths] == 0),
+        positions=positions,
+        states=dict(zip(decisions.FEATURES, states, strict=True)),
+        actions=pa.array(actions).take(np.insert(action, starts + lengths, 0)),
+        content=Content(
+            text={"agent": taken(agent), "user": taken(user)},
+            calls=call_lists(n_calls, calls),
+            opening_text={"user": taken(opening)},
+        ),
+    )
+
+
+def _actions(labels: list[str], tool: Integers, n_calls: Codes) -> tuple[list[str], Integers]:
+    """The actions, of which the first is none, and each decision's."""
+    ends = np.cumsum(n_calls)
+    action = np.where(n_calls > 0, np.append(0, tool)[ends] + 2, 1)
+    several, codes = np.flatnonzero(n_calls > 1), tool.tolist()
+    sets: dict[tuple[int, ...], int] = {}
+    action[several] = [
+        sets.setdefault(tuple(codes[end - count : end]), len(labels) + 2 + len(sets))
+        for end, count in zip(ends[several].tolist(), n_calls[several].tolist(), strict=True)
+    ]
+    joined = [decisions.action_of(labels[code] for code in called) for called in sets]
+    return ["", REPLY, *labels, *joined], action
