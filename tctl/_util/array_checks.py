@@ -63,6 +63,8 @@ def sound_sparse(name: str, matrix: Any) -> Any:
 
 
 def check_shape(name: str, found: tuple[int, ...], shape: Shape) -> None:
+    if found == shape:
+        return
     fits = len(found) == len(shape)
     for axis, wanted in enumerate(shape):
         fits = fits and (isinstance(wanted, str) or found[axis] == wanted)
@@ -73,13 +75,18 @@ def check_shape(name: str, found: tuple[int, ...], shape: Shape) -> None:
 
 def require(name: str, array: NDArray[Any], sound: Flags, remedy: str) -> None:
     """Refuse `array` unless `sound` holds everywhere, naming the first entry at fault."""
-    if not sound.all():
+    if np.count_nonzero(sound) < sound.size:  # quicker than `all` on small arrays
         place = np.unravel_index(np.argmin(sound), sound.shape)
         raise InputError(f"{name}[{', '.join(map(str, place))}] is {array[place]}. {remedy}")
 
 
+def is_finite(array: NDArray[Any]) -> bool:
+    return bool(np.count_nonzero(np.isfinite(array)) == array.size)
+
+
 def require_finite(name: str, array: NDArray[Any], *, ignored: Flags | bool = False) -> None:
-    require(name, array, np.isfinite(array) | ignored, FINITE_REMEDY)
+    if not is_finite(array):
+        require(name, array, np.isfinite(array) | ignored, FINITE_REMEDY)
 
 
 def finite_floats(name: str, value: ArrayLike, shape: Shape) -> Floats:

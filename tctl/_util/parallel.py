@@ -25,7 +25,9 @@ def thread_count(n_threads: int | None) -> int:
 
 def pieces(n_items: int, n_pieces: int) -> list[slice]:
     """Cut range(n_items) into nearly equal slices: at least one, and none empty if there are items."""
-    n_pieces = max(1, min(n_pieces, n_items))
+    n_pieces = min(n_pieces, n_items)
+    if n_pieces <= 1:
+        return [slice(0, n_items)]
     return [slice(n_items * i // n_pieces, n_items * (i + 1) // n_pieces) for i in range(n_pieces)]
 
 
@@ -34,6 +36,8 @@ def run[T](work: Callable[[int], T], n_pieces: int, n_threads: int | None) -> li
 
     An error or Ctrl-C stops every thread at its next `checkpoint`. There is one before each piece.
     """
+    if n_pieces == 1 and (n_threads is None or (type(n_threads) is int and n_threads > 0)):
+        return [_unless_stopped(work, 0)]
     n_helpers = min(thread_count(n_threads), n_pieces) - 1
     if n_helpers <= 0:
         return [_unless_stopped(work, index) for index in range(n_pieces)]

@@ -1,15 +1,18 @@
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
+from scipy.linalg import block_diag
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tctl import InputError, TctlWarning, lspi, lstdq
 from tctl._core.arrays import lstd as kernel
+from tctl.arrays.lspi import fixed_point
 from tests.oracles import naive_arrays as naive
 from tests.oracles.naive_arrays import random_batch
 
@@ -37,12 +40,15 @@ def test_kernels_equal_their_twins(seed, n, k, n_actions):
         for x, a in [(left, actions), (right, next_actions)]
     )
     products, sums, values = np.zeros((n_actions * k,) * 2), np.zeros((n_actions, k)), np.empty(n)
-    rows = rng.permutation(n)
+    former = rng.integers(-1, n_actions, n, np.int32)
     for band in [(0, 1), (1, n_actions)]:
-        kernel.add_products(
-            left, right, factors, rows, actions[rows], next_actions[rows], *band, -1, products
-        )
-    close(products, -(pairs.T * factors) @ next_pairs)
+        kernel.add_products(left, right, factors, actions, former, None, 0, n, *band, products)
+        for part in [(0, n // 3), (n // 3, n)]:
+            kernel.add_products(left, right, factors, actions, next_actions, former, *part, *band, products)
+    close(products, (pairs.T * factors) @ next_pairs)
+    grams = np.zeros((n_actions, k, k))
+    kernel.add_products(left, None, factors, actions, None, None, 0, n, 0, n_actions, grams.reshape(-1, k))
+    close(block_diag(*grams), np.tril((pairs.T * factors) @ pairs))
     kernel.add_rows(left, actions, factors, sums)
     close(sums.ravel(), factors @ pairs)
     kernel.chosen_values(left, actions, weights, values)
@@ -63,7 +69,8 @@ def test_the_greedy_kernel_equals_its_twin(seed, n_actions, masked):
         action if action < 0 or row[action] == row.max() else row.argmax()
         for action, row in zip(actions, np.where(allowed, q, -np.inf), strict=True)
     ]
-    kernel.improve(q, allowed.view(np.uint8) if masked else None, 1e-12, 1, actions)
+    n_moved = np.count_nonzero(actions != expected)
+    assert kernel.improve(q, allowed.view(np.uint8) if masked else None, 1e-12, 1, actions) == n_moved
     assert actions.tolist() == expected
 
 
@@ -285,6 +292,20 @@ def test_a_stalled_iteration_falls_back_on_factorising(monkeypatch):
     monkeypatch.setattr("tctl.arrays.lspi.fixed_point.QUICK_TO_FACTORISE", 0)
     monkeypatch.setattr("tctl.arrays.lspi.fixed_point.GMRES_PASSES", 2)
     close(lspi(*batch, 0.9), expected)
+
+
+@pytest.mark.parametrize(("unknowns_per_pass", "factorises"), [(1, False), (12, True)])
+def test_a_wide_dense_system_is_iterated_to_the_same_weights(monkeypatch, unknowns_per_pass, factorises):
+    features, actions, rewards, next_features, done = random_batch(0, 2000, 15, 4)
+    features[:, 3] = 0
+    batch = features, actions, rewards - 100 * (actions == 1), next_features, done
+    expected = lspi(*batch, 0.9)
+    factorise = Mock(wraps=fixed_point._solve)
+    monkeypatch.setattr(fixed_point, "_solve", factorise)
+    monkeypatch.setattr(fixed_point, "FEWEST_PASSES", 1)
+    monkeypatch.setattr(fixed_point, "UNKNOWNS_PER_PASS", unknowns_per_pass)
+    close(lspi(*batch, 0.9), expected)
+    assert factorise.called == factorises
 
 
 @pytest.mark.parametrize("dtype", ["f4", ">f8", "i2", "g", object])

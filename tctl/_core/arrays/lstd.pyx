@@ -1,21 +1,35 @@
-"""The passes over samples that LSTDQ and LSPI make. A negative action marks a sample to skip."""
+"""LSTDQ's passes over the samples, and its change of coordinates. A negative action marks a sample to skip.
+
+BLAS and LAPACK read by columns, so they see the transpose of every matrix here.
+"""
 
 import numpy as np
 
-from libc.math cimport INFINITY, fabs
-from libc.string cimport memcpy, memset
-from scipy.linalg.cython_blas cimport dgemm
+from libc.math cimport INFINITY, fabs, isfinite, sqrt
+from libc.string cimport memcpy
+from scipy.linalg.cython_blas cimport dgemm, dsyrk
+from scipy.linalg.cython_lapack cimport dpstrf, dtrtri
 
+from tctl._core.mdp.ragged_mdp cimport dense_dot
 from tctl._core.runtime.prefetch cimport prefetch
+from tctl._core.runtime.scratch cimport Scratch, free_scratch, open_scratch, reserve
 from tctl._core.runtime.types cimport i32, i64, u8
 
 cdef enum:
-    TILE_ENTRIES = 16384
+    TILE_ENTRIES = 8192
     MIN_PER_BLOCK = 20
     LANES = 4
     ROWS_AHEAD = 12
     BYTES_AHEAD = 256
     CACHE_LINE = 64
+    BAND_ROWS = 64  # of a matrix, which stay in the cache between its two multiplications
+
+
+# A sample's share of one block of a sum of products.
+cdef struct Term:
+    i64 sample
+    i64 block
+    double weight
 
 
 cdef inline void prefetch_row(const double* row, i64 k) noexcept nogil:
@@ -28,62 +42,89 @@ def add_products(
     const double[:, ::1] left,
     const double[:, ::1] right,
     const double[::1] sample_weight,
-    const i64[::1] rows,
     const i32[::1] left_blocks,
     const i32[::1] right_blocks,
+    const i32[::1] former_blocks,
+    i64 start,
+    i64 stop,
     i64 first_block,
     i64 stop_block,
-    double sign,
     double[:, ::1] out,
 ):
-    """Add sign·weight·left[rows[i]]ᵀ·right[rows[i]] to the k × k block (left_blocks[i], right_blocks[i]).
+    """For i in range(start, stop), add weight·left[i]ᵀ·right[i] to block (left_blocks[i], right_blocks[i]).
+
+    With `former_blocks`, it is moved there from block (left_blocks[i], former_blocks[i]). With no `right`,
+    the lower triangle of weight·left[i]ᵀ·left[i] is added to block (left_blocks[i], 0).
 
     Only the block rows in range(first_block, stop_block) are written, so threads can share `out`. Each tile
     of samples is read in order and dealt out by block, which turns its outer products into matrix products.
     """
+    cdef bint squares = right is None, moves = former_blocks is not None
     cdef int k = left.shape[1], stride = out.shape[1], n_dealt
     cdef i64 n_right = stride // k, n_blocks = (stop_block - first_block) * n_right
-    cdef i64 per_block = max(k, MIN_PER_BLOCK), n_rows = rows.shape[0]
-    cdef i64 tile = max(1, min(n_rows, max(TILE_ENTRIES // k, per_block * n_right * (out.shape[0] // k))))
-    cdef i64[::1] ends = np.empty(n_blocks + 1, np.int64)
-    cdef double[:, :, ::1] dealt = np.empty((2, tile, k))
-    cdef i64 i, j, row, block, position, start = 0, stop
+    cdef i64 tile = 2 + min(2 * (stop - start), max(TILE_ENTRIES // k, max(k, MIN_PER_BLOCK) * n_blocks))
+    cdef i64 i, j, block, former, position, n_terms
     cdef double weight, one = 1
     cdef const double* source
     cdef double* target
+    cdef bint wanted
+    cdef Scratch scratch
+    open_scratch(&scratch)
+    cdef Term* terms = <Term*>reserve(&scratch, tile, sizeof(Term))
+    cdef i64* ends = <i64*>reserve(&scratch, n_blocks + 1, sizeof(i64))
+    cdef double* lefts = <double*>reserve(&scratch, tile * k, sizeof(double))
+    cdef double* rights = <double*>reserve(&scratch, 0 if squares else tile * k, sizeof(double))
+    if scratch.failed:
+        free_scratch(&scratch)
+        raise MemoryError
     with nogil:
-        while start < n_rows:
-            stop = min(start + tile, n_rows)
-            memset(&ends[0], 0, (n_blocks + 1) * sizeof(i64))
-            for i in range(start, stop):
-                if first_block <= left_blocks[i] < stop_block and right_blocks[i] >= 0:
-                    ends[(left_blocks[i] - first_block) * n_right + right_blocks[i] + 1] += 1
+        while start < stop:
+            n_terms = 0
+            while start < stop and n_terms + 2 <= tile:
+                block = 0 if squares else right_blocks[start]
+                former = former_blocks[start] if moves else -1
+                if block != former:
+                    wanted = (first_block <= left_blocks[start]) & (left_blocks[start] < stop_block)
+                    position = (left_blocks[start] - first_block) * n_right
+                    terms[n_terms] = Term(start, position + block, sample_weight[start])
+                    n_terms += wanted & (block >= 0)
+                    terms[n_terms] = Term(start, position + former, -sample_weight[start])
+                    n_terms += wanted & (former >= 0)
+                start += 1
+
+            for block in range(n_blocks + 1):
+                ends[block] = 0
+            for i in range(n_terms):
+                ends[terms[i].block + 1] += 1
             for block in range(n_blocks):
                 ends[block + 1] += ends[block]
-            for i in range(start, stop):
-                if first_block <= left_blocks[i] < stop_block and right_blocks[i] >= 0:
-                    block = (left_blocks[i] - first_block) * n_right + right_blocks[i]
-                    row, position = rows[i], ends[block]
-                    ends[block] += 1
-                    if i + ROWS_AHEAD < n_rows:
-                        prefetch_row(&left[rows[i + ROWS_AHEAD], 0], k)
-                        prefetch_row(&right[rows[i + ROWS_AHEAD], 0], k)
-                    weight, source, target = sample_weight[row], &left[row, 0], &dealt[0, position, 0]
-                    for j in range(k):
-                        target[j] = weight * source[j]
-                    memcpy(&dealt[1, position, 0], &right[row, 0], k * sizeof(double))
+            for i in range(n_terms):
+                if i + ROWS_AHEAD < n_terms:
+                    prefetch_row(&left[terms[i + ROWS_AHEAD].sample, 0], k)
+                    if not squares:
+                        prefetch_row(&right[terms[i + ROWS_AHEAD].sample, 0], k)
+                position = ends[terms[i].block]
+                ends[terms[i].block] += 1
+                weight = sqrt(terms[i].weight) if squares else terms[i].weight
+                source, target = &left[terms[i].sample, 0], lefts + position * k
+                for j in range(k):
+                    target[j] = weight * source[j]
+                if not squares:
+                    memcpy(rights + position * k, &right[terms[i].sample, 0], k * sizeof(double))
 
             position = 0
             for block in range(n_blocks):
                 n_dealt = ends[block] - position
-                if n_dealt:
-                    target = &out[(first_block + block // n_right) * k, block % n_right * k]
+                target = &out[(first_block + block // n_right) * k, block % n_right * k]
+                if n_dealt and squares:
+                    dsyrk("U", "N", &k, &n_dealt, &one, lefts + position * k, &k, &one, target, &stride)
+                elif n_dealt:
                     dgemm(
-                        "N", "T", &k, &k, &n_dealt, &sign, &dealt[1, position, 0], &k,
-                        &dealt[0, position, 0], &k, &one, target, &stride,
+                        "N", "T", &k, &k, &n_dealt, &one, rights + position * k, &k,
+                        lefts + position * k, &k, &one, target, &stride,
                     )
                 position = ends[block]
-            start = stop
+    free_scratch(&scratch)
 
 
 def add_rows(
@@ -128,9 +169,9 @@ def improve(
 ):
     """Move each action to the first best allowed one, if that gains over tolerance·(|best| + unit).
 
-    `allowed` may be None. An action that is not allowed always moves.
+    `allowed` may be None. An action that is not allowed always moves. Returns the number of moves.
     """
-    cdef i64 i, action, choice, n_actions = q.shape[1]
+    cdef i64 i, action, choice, n_moved = 0, n_actions = q.shape[1]
     cdef double best, value
     cdef bint masked = allowed is not None
     cdef const double* values
@@ -153,7 +194,9 @@ def improve(
                 for action in range(n_actions - 1, -1, -1):
                     value = values[action] if not masked or allowed[i, action] else -INFINITY
                     choice = action if value >= best else choice
+                n_moved += choice != actions[i]
                 actions[i] = choice
+    return n_moved
 
 
 cdef inline double largest(const double* values, i64 n) noexcept nogil:
@@ -168,12 +211,150 @@ cdef inline double largest(const double* values, i64 n) noexcept nogil:
 
 
 def all_finite(const double[:, ::1] features, const u8[::1] ignored):
-    """Whether every row that is not ignored is finite. Only then is its product with zeros 0."""
-    cdef const double[::1] zeros = np.zeros(features.shape[1])
-    cdef double total = 0
-    cdef i64 i
+    """Whether every row that is not ignored is finite."""
+    cdef bint finite = True
+    cdef i64 i, k = features.shape[1]
+    if features.shape[0] == 0:
+        return True
     with nogil:
-        for i in range(features.shape[0]):
-            if not ignored[i]:
-                total += dot(&features[i, 0], &zeros[0], features.shape[1])
-    return total == 0
+        # A sum is finite unless one of its terms is not, or it overflows.
+        if not isfinite(dense_dot(&features[0, 0], features.shape[0] * k, &features[0, 0])):
+            for i in range(features.shape[0] * k):
+                if not isfinite((&features[0, 0])[i]) and not ignored[i // k]:
+                    finite = False
+                    break
+    return finite
+
+
+cdef class BlockDiagonal:
+    """The matrix B of basis.py. Block i has sizes[i] rows, and lies in `entries` from starts[i] on.
+
+    Row r of the whole belongs to the weight functions[r].
+    """
+
+    cdef const i64[::1] functions, sizes, starts
+    cdef double[::1] entries
+    cdef i64 largest
+
+    def __cinit__(self, functions, sizes, starts, entries):
+        self.functions, self.sizes, self.starts, self.entries = functions, sizes, starts, entries
+        cdef i64 i
+        for i in range(self.sizes.shape[0]):
+            self.largest = max(self.largest, self.sizes[i])
+
+    def orthonormalise(self, i64 first, i64 stop, double tolerance, double noise):
+        """Turn these blocks from the lower triangles of G into B, by pivoted Cholesky.
+
+        Returns (block, rank) for each singular one, whose columns past the rank then span its null space.
+        """
+        cdef int size, rank, info
+        cdef i64 index, i, j
+        cdef double* block
+        cdef double entry
+        cdef Scratch scratch
+        singular = []
+        open_scratch(&scratch)
+        cdef double* factor = <double*>reserve(&scratch, self.largest * self.largest, sizeof(double))
+        cdef double* scales = <double*>reserve(&scratch, self.largest, sizeof(double))
+        cdef double* work = <double*>reserve(&scratch, 2 * self.largest, sizeof(double))
+        cdef int* pivots = <int*>reserve(&scratch, self.largest, sizeof(int))
+        if scratch.failed:
+            free_scratch(&scratch)
+            raise MemoryError
+        with nogil:
+            for index in range(first, stop):
+                size, block = self.sizes[index], &self.entries[self.starts[index]]
+                if size == 1:
+                    block[0] = 1 / sqrt(block[0])
+                    continue
+                for i in range(size):
+                    scales[i] = 1 / sqrt(block[i * size + i])
+                    for j in range(i + 1):
+                        factor[i * size + j] = block[i * size + j] * scales[i] * scales[j]
+                dpstrf("U", &size, factor, &size, pivots, &rank, &tolerance, work, &info)
+                for i in range(rank, size):
+                    for j in range(rank, i + 1):
+                        factor[i * size + j] = i == j
+                dtrtri("U", "N", &size, factor, &size, &info)
+                for i in range(size):
+                    for j in range(size):
+                        entry = factor[j * size + i] if j >= i else 0
+                        # In the features' own units, noise on a tiny one would pass for a real dependence.
+                        entry = 0 if j >= rank and fabs(entry) < noise else entry
+                        block[(pivots[i] - 1) * <i64>size + j] = entry * scales[pivots[i] - 1]
+                if rank < size:
+                    with gil:
+                        singular.append((index, rank))
+        free_scratch(&scratch)
+        return singular
+
+    def to_coordinates(self, const double[:, ::1] sums, double[::1] out):
+        """Add Bᵀ·sums to `out`."""
+        cdef i64 index, size, i, j, row = 0
+        cdef const double* block
+        cdef double factor
+        with nogil:
+            for index in range(self.sizes.shape[0]):
+                size, block = self.sizes[index], &self.entries[self.starts[index]]
+                for i in range(size):
+                    factor = (&sums[0, 0])[self.functions[row + i]]
+                    for j in range(size):
+                        out[row + j] += factor * block[i * size + j]
+                row += size
+
+    def to_weights(self, const double[::1] coordinates, double[:, ::1] out):
+        """Write B·coordinates, and return whether it is finite."""
+        cdef i64 index, size, i, row = 0
+        cdef double weight, poison = 0
+        with nogil:
+            for index in range(self.sizes.shape[0]):
+                size = self.sizes[index]
+                for i in range(size):
+                    weight = dot(&self.entries[self.starts[index] + i * size], &coordinates[row], size)
+                    (&out[0, 0])[self.functions[row + i]] = weight
+                    poison += 0 * weight
+                row += size
+        return poison == 0
+
+    def write_system(
+        self, const double[:, ::1] products, double gamma, i64 first, i64 stop, double[:, ::1] out
+    ):
+        """Write the rows of I − γ·Bᵀ·products·B that belong to these blocks."""
+        cdef int n = products.shape[0], size, height
+        cdef i64 index, i, column, row = 0
+        cdef double zero = 0, one = 1, factor = -gamma
+        cdef double* block
+        cdef Scratch scratch
+        open_scratch(&scratch)
+        cdef double* band = <double*>reserve(&scratch, min(n, BAND_ROWS + self.largest) * n, sizeof(double))
+        if scratch.failed:
+            raise MemoryError
+        with nogil:
+            for index in range(first):
+                row += self.sizes[index]
+            while first < stop:
+                height = 0
+                while first < stop and height < BAND_ROWS:
+                    size, block = self.sizes[first], &self.entries[self.starts[first]]
+                    dgemm(
+                        "N", "T", &n, &size, &size, &one, <double*>&products[row + height, 0], &n,
+                        block, &size, &zero, band + <i64>height * n, &n,
+                    )
+                    height += size
+                    first += 1
+                column = 0
+                for index in range(self.sizes.shape[0]):
+                    size, block = self.sizes[index], &self.entries[self.starts[index]]
+                    if size == 1:
+                        for i in range(height):
+                            out[row + i, column] = band[i * n + column] * block[0] * factor
+                    else:
+                        dgemm(
+                            "N", "N", &size, &height, &size, &factor, block, &size,
+                            band + column, &n, &zero, &out[row, column], &n,
+                        )
+                    column += size
+                for i in range(row, row + height):
+                    out[i, i] += 1
+                row += height
+        free_scratch(&scratch)

@@ -5,122 +5,104 @@ features' units, and keeps w in the range of G: of all weights that give the sam
 the one of least norm. G is block diagonal, so B is found and applied one block at a time.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 
-from tctl._util.parallel import run
+from tctl._core.arrays.lstd import BlockDiagonal
+from tctl._util.parallel import pieces, run
 from tctl._util.types import Flags, Floats, Offsets
+from tctl.errors import InputError
 
 # A feature depends on the others if they explain all but this share of its sum of squares.
 RANK_TOLERANCE = 1e-12
 ROUNDING_NOISE = 1e-11
 # Multiply-adds that take about a millisecond, below which a thread does not pay.
 THREAD_WORK = 30_000_000
+OVERFLOW = "Sums over the samples overflow a 64-bit float. Scale down the features, rewards or sample_weight."
 
 
 class Basis:
-    """`singles` are the basis functions that overlap no other, and `squares` their entries of G.
+    """B, or some of its blocks. Block i has sizes[i] rows, and lies in `entries` from starts[i] on.
 
-    Each of `groups` pairs overlapping basis functions with their block of G. A basis function is named by
-    its place in the flat (actions × features) weights.
+    `functions` names each row's basis function by its place in the flat weights, which have this `shape`.
     """
 
     def __init__(
         self,
         shape: tuple[int, int],
-        singles: Offsets,
-        squares: Floats,
-        groups: Iterable[tuple[Offsets, Floats]],
+        functions: Offsets,
+        sizes: Offsets,
+        starts: Offsets,
+        entries: Floats,
         n_threads: int,
     ) -> None:
-        listed = list(groups)
-        sizes = [len(members) for members, _ in listed]
-        self.shape = shape
-        self.n_threads = n_threads
-        self.functions = np.concatenate([singles, *(members for members, _ in listed)])
-        self.scales = 1 / np.sqrt(squares)
-        bounds = np.cumsum([len(singles), *sizes]).tolist()
-        self.spans = [slice(*bounds[i : i + 2]) for i in range(len(listed))]
-        threads = n_threads if sum(size**3 for size in sizes) > THREAD_WORK else 1
-        self.blocks = run(lambda i: _orthonormalise(listed[i][1]), len(listed), threads)
+        self.shape, self.functions, self.n_threads = shape, functions, n_threads
+        self._sizes, self._starts, self._entries = sizes, starts, entries
+        self._matrix = BlockDiagonal(functions, sizes, starts, entries)
+        self._bands = pieces(len(sizes), len(functions) * int(sizes.dot(sizes)) // THREAD_WORK)
+
+    @classmethod
+    def orthonormal(
+        cls, shape: tuple[int, int], functions: Offsets, sizes: Offsets, grams: Floats, n_threads: int
+    ) -> Basis:
+        """From the blocks of G, one after another. It reads their lower triangles, and overwrites them."""
+        areas = sizes * sizes
+        basis = cls(shape, functions, sizes, areas.cumsum() - areas, grams, n_threads)
+        parts = pieces(len(sizes), int(areas.dot(sizes)) // THREAD_WORK)
+
+        def orthonormalise(i: int) -> None:
+            first, stop = parts[i].start, parts[i].stop
+            for index, rank in basis._matrix.orthonormalise(first, stop, RANK_TOLERANCE, ROUNDING_NOISE):
+                block = grams[basis._starts[index] :][: areas[index]]
+                _remove_null_space(block.reshape(sizes[index], -1), rank)
+
+        run(orthonormalise, len(parts), n_threads)
+        return basis
 
     def active(self) -> Flags:
         """Flags, in the shape of the weights, of the basis functions that some sample makes non-zero."""
         flags = np.zeros(self.shape, bool)
-        flags.ravel()[self.functions] = True
+        flags.put(self.functions, True)
         return flags
 
     def to_coordinates(self, sums: Floats) -> Floats:
         """Bᵀ·sums."""
-        vector: Floats = sums.ravel()[self.functions]
-        vector[: len(self.scales)] *= self.scales
-        for span, block in zip(self.spans, self.blocks, strict=True):
-            vector[span] = vector[span].dot(block)
-        return vector
+        coordinates = np.zeros(len(self.functions))
+        self._matrix.to_coordinates(sums, coordinates)
+        return coordinates
 
-    def to_weights(self, coordinates: Floats) -> Floats:
+    def to_weights(self, coordinates: Floats, *, checked: bool = False) -> Floats:
         """B·coordinates."""
         weights = np.zeros(self.shape)
-        n_singles = len(self.scales)
-        parts = [block.dot(coordinates[span]) for span, block in zip(self.spans, self.blocks, strict=True)]
-        weights.ravel()[self.functions] = np.concatenate([self.scales * coordinates[:n_singles], *parts])
+        if not self._matrix.to_weights(coordinates, weights) and checked:
+            raise InputError(OVERFLOW)
         return weights
 
-    def spanning(self, functions: Flags) -> Flags:
-        """The coordinates that the flagged basis functions' weights depend on."""
-        needed: Flags = functions.ravel()[self.functions]
-        if self.spans and not needed.all():
-            starts = np.array([span.start for span in self.spans])
-            sizes = np.diff(starts, append=len(needed))
-            needed[starts[0] :] = np.logical_or.reduceat(needed, starts).repeat(sizes)
-        return needed
+    def spanning(self, functions: Flags) -> tuple[Basis, Flags | slice]:
+        """The blocks that the flagged basis functions' weights depend on, and their coordinates' index."""
+        needed = functions.take(self.functions)
+        if np.count_nonzero(needed) == len(needed):
+            return self, slice(None)
+        kept = np.logical_or.reduceat(needed, self._sizes.cumsum() - self._sizes)
+        needed = kept.repeat(self._sizes)
+        blocks = self.functions[needed], self._sizes[kept], self._starts[kept], self._entries
+        return Basis(self.shape, *blocks, self.n_threads), needed
 
-    def transform(self, matrix: Floats, kept: Flags) -> Floats:
-        """Bᵀ·matrix·B, for a matrix over the coordinates that `spanning` kept. Overwrites `matrix`."""
-        scales = self.scales[kept[: len(self.scales)]]
-        blocks = [block for span, block in zip(self.spans, self.blocks, strict=True) if kept[span.start]]
-        bounds = np.cumsum([len(scales), *map(len, blocks)]).tolist()
-        threads = self.n_threads if len(matrix) * sum(block.size for block in blocks) > THREAD_WORK else 1
-        if len(scales):
-            matrix[: len(scales)] *= scales[:, None]
-            matrix[:, : len(scales)] *= scales
+    def system(self, products: Floats, gamma: float) -> Floats:
+        """I − γ·Bᵀ·products·B."""
+        system, bands = np.empty(products.shape), self._bands
 
-        def transform_rows(i: int) -> None:
-            rows = matrix[bounds[i] : bounds[i + 1]]
-            rows[:] = blocks[i].T @ rows
+        def write(i: int) -> None:
+            self._matrix.write_system(products, gamma, bands[i].start, bands[i].stop, system)
 
-        def transform_columns(i: int) -> None:
-            columns = matrix[:, bounds[i] : bounds[i + 1]]
-            columns[:] = columns @ blocks[i]
-
-        run(transform_rows, len(blocks), threads)
-        run(transform_columns, len(blocks), threads)
-        return matrix
+        run(write, len(bands), self.n_threads)
+        return system
 
 
-def _orthonormalise(gram: Floats) -> Floats:
-    """One square block of B, by pivoted Cholesky. Columns past the rank are zero."""
-    from scipy.linalg import lapack
-
-    size = len(gram)
-    scales = 1 / np.sqrt(gram.diagonal()[:, None])
-    factor, pivots, rank, _ = lapack.dpstrf(gram * scales * scales.T, tol=RANK_TOLERANCE)
-    independent, dependent = pivots[:rank] - 1, pivots[rank:] - 1
-    inverse = lapack.dtrtrs(factor[:rank, :rank], np.eye(rank))[0]
-    block = np.zeros((size, size))
-    block[independent, :rank] = inverse
-    block *= scales
-    if rank < size:
-        null_space = np.zeros((size, size - rank))
-        null_space[independent] = -inverse @ factor[:rank, rank:]
-        null_space[dependent] = np.eye(size - rank)
-        # Back in the features' own units, noise on a tiny feature would pass for a real dependence.
-        null_space[np.abs(null_space) < ROUNDING_NOISE] = 0
-        null_space *= scales
-        null_space /= np.abs(null_space).max(axis=0)
-        overlaps = np.linalg.pinv(null_space.T @ null_space, hermitian=True)
-        # The second pass removes the rounding that huge weights on tiny features leave in the first.
-        for _ in range(2):
-            block -= null_space @ (overlaps @ (null_space.T @ block))
-    return block
+def _remove_null_space(block: Floats, rank: int) -> None:
+    """Zero the columns past the rank, which span the null space, and make the others orthogonal to it."""
+    null_space = block[:, rank:] / np.abs(block[:, rank:]).max(axis=0)
+    block[:, rank:] = 0
+    overlaps = np.linalg.pinv(null_space.T @ null_space, hermitian=True)
+    # The second pass removes the rounding that huge weights on tiny features leave in the first.
+    for _ in range(2):
+        block -= null_space @ (overlaps @ (null_space.T @ block))

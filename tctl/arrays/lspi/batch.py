@@ -53,7 +53,7 @@ class Batch:
         self.done = flags("done", done, (n_samples,))
         actions = action_indices("actions", real_array("actions", actions, (n_samples,)), n_actions)
         if sample_weight is None:
-            self.sample_weight = np.ones(n_samples)
+            self.sample_weight, self.unused = np.ones(n_samples), np.zeros(n_samples, bool)
         else:
             self.sample_weight = finite_floats("sample_weight", sample_weight, (n_samples,))
             require(
@@ -61,12 +61,12 @@ class Batch:
             )
             if not self.sample_weight.any():
                 raise InputError("sample_weight is 0 everywhere. Give at least one sample a positive weight.")
-        self.unused = self.sample_weight == 0
+            self.unused = self.sample_weight == 0
         self.ended = self.done | self.unused
 
         self.blocks: Codes = np.empty(0, np.int32)
         self.widen(n_actions or int(actions.max()) + 1)
-        self.sampled = np.flatnonzero(np.bincount(actions, self.sample_weight))
+        self.sampled = np.bincount(actions, self.sample_weight).nonzero()[0]
         self.blocks[self.sampled] = np.arange(len(self.sampled))
         self.actions = self.blocks.take(actions)
         self.actions[self.unused] = -1
@@ -74,12 +74,14 @@ class Batch:
     def widen(self, n_actions: int) -> None:
         """Make room for at least this many actions."""
         check_size(n_actions * self.n_features, f"Weights for actions numbered up to {n_actions - 1:,}")
-        self.blocks = np.append(self.blocks, np.full(max(0, n_actions - len(self.blocks)), -1, np.int32))
+        known, self.blocks = self.blocks, np.full(max(n_actions, len(self.blocks)), -1, np.int32)
+        self.blocks[: len(known)] = known
 
     def typical_reward(self) -> float:
         """A scale for ties that one huge penalty does not inflate."""
         paid = self.rewards[(self.rewards != 0) & ~self.unused]
-        probe = np.sort(np.abs(paid[:: len(paid) // 256 + 1]))
+        probe = np.abs(paid[:: len(paid) // 256 + 1])
+        probe.sort()
         return float(probe[len(probe) // 4]) if len(probe) else 0.0
 
     def solver(self, ended: Flags) -> FixedPoint:

@@ -2,15 +2,18 @@
 
 In orthonormal coordinates A·w = b becomes z = z₀ + γ·M·z, where z₀ fits the immediate rewards and
 M = Bᵀ(Σ φφ'ᵀ)B. Only the coordinates that the policy reaches in next states depend on each other. They are
-factorised, and one pass over the samples gives the rest. Large systems first try SciPy's matrix-free GMRES.
+factorised, and one pass over the samples gives the rest. Large systems first try SciPy's GMRES: on the
+sum of products where dense features make that the cheaper pass, and beyond that with no matrix at all.
 """
 
+from collections.abc import Callable
+
 import numpy as np
+from scipy.linalg import lapack
 
 from tctl._util.limits import check_size
-from tctl._util.types import Codes, Floats
-from tctl.arrays.lspi.samples import OVERFLOW, Samples
-from tctl.errors import InputError
+from tctl._util.types import Codes, Flags, Floats
+from tctl.arrays.lspi.samples import DenseSamples, Samples
 
 # The system is singular if its inverse has a norm above the reciprocal of this.
 SINGULAR = 1e-11
@@ -22,6 +25,9 @@ GMRES_TOLERANCE = 1e-14
 GMRES_PASSES = 300
 # Beyond this many unknowns, each factorisation takes seconds that Ctrl-C cannot cut short.
 QUICK_TO_FACTORISE = 3000
+# Factorising takes as long as a pass of GMRES over the matrix for every few unknowns.
+UNKNOWNS_PER_PASS = 12
+FEWEST_PASSES = 40
 
 
 class FixedPoint:
@@ -34,62 +40,78 @@ class FixedPoint:
         self.immediate = self.basis.to_coordinates(samples.project(rewards))
         self.coordinates = self.immediate
         self.exists = True
+        # The blocks of the basis that next states reach, and where their coordinates are.
+        self._reached = self.basis
+        self._coupled: Flags | slice = slice(None)
         # Undiscounted systems can have many solutions, and only the factorisation picks the right one.
         self._gmres_suits = gamma < 1
 
     def weights(self) -> Floats:
-        weights = self.basis.to_weights(self.coordinates)
-        if not np.isfinite(weights).all():
-            raise InputError(OVERFLOW)
-        return weights
+        return self.basis.to_weights(self.coordinates, checked=True)
 
     def evaluate(self, policy: Codes) -> None:
-        coupled = self.basis.spanning(self.samples.reached(policy))
-        n_unknowns = int(coupled.sum())
+        if (reached := self.samples.reached(policy)) is not None:
+            self._reached, self._coupled = self.basis.spanning(reached)
+        n_unknowns = len(self._reached.functions)
         self.exists = True
         if n_unknowns == 0 or self.gamma == 0:
             self.coordinates = self.immediate
             return
         if self._gmres_suits and n_unknowns > QUICK_TO_FACTORISE:
-            self._gmres_suits = self._iterate(policy)
-            if self._gmres_suits:
+            solution = self._iterate(lambda z: self._future(z, policy), slice(None), GMRES_PASSES)
+            if solution is not None:
+                self.coordinates = solution
                 return
 
         check_size(n_unknowns**2, f"The system for {n_unknowns:,} basis functions")
-        products = self.samples.cross_products(policy, self.basis.functions[coupled])
-        system = self.basis.transform(products, coupled)
-        system *= -self.gamma
-        system.flat[:: n_unknowns + 1] += 1
-        solution, self.exists = _solve(system, self.immediate[coupled])
-        self.coordinates = np.zeros_like(self.immediate)
-        self.coordinates[coupled] = solution
-        if n_unknowns < len(coupled):
-            self.coordinates = self.immediate + self._future(self.coordinates, policy)
-            self.coordinates[coupled] = solution
+        solution = self._solve_coupled(policy)
+        if n_unknowns == len(self.immediate):
+            self.coordinates = solution
+        else:
+            coordinates = np.zeros_like(self.immediate)
+            coordinates[self._coupled] = solution
+            self.coordinates = self.immediate + self._future(coordinates, policy)
+            self.coordinates[self._coupled] = solution
+
+    def _solve_coupled(self, policy: Codes) -> Floats:
+        basis = self._reached
+        products = self.samples.cross_products(policy, basis.functions)
+        n_passes = len(products) // UNKNOWNS_PER_PASS
+        if self._gmres_suits and n_passes >= FEWEST_PASSES and isinstance(self.samples, DenseSamples):
+
+            def future(coordinates: Floats) -> Floats:
+                sums = basis.to_weights(coordinates)
+                sums.put(basis.functions, products @ sums.take(basis.functions))
+                return self.gamma * basis.to_coordinates(sums)
+
+            if (solution := self._iterate(future, self._coupled, n_passes)) is not None:
+                return solution
+        products = basis.system(products, self.gamma)  # One name, so that the sum's memory can be freed.
+        solution, self.exists = _solve(products, self.immediate[self._coupled])
+        return solution
 
     def _future(self, coordinates: Floats, policy: Codes) -> Floats:
         """γ·M·coordinates."""
         values = self.samples.next_values(self.basis.to_weights(coordinates), policy)
         return self.gamma * self.basis.to_coordinates(self.samples.project(values))
 
-    def _iterate(self, policy: Codes) -> bool:
-        """Run GMRES from the last solution, and keep its result if only rounding error is left."""
+    def _iterate(
+        self, future: Callable[[Floats], Floats], unknowns: Flags | slice, n_passes: int
+    ) -> Floats | None:
+        """Run GMRES from the last solution. If more than rounding error is left, give it up for good."""
         from scipy.sparse.linalg import LinearOperator, gmres
 
         def apply(coordinates: Floats) -> Floats:
-            return coordinates - self._future(coordinates, policy)
+            return coordinates - future(coordinates)
 
-        operator = LinearOperator((len(self.immediate),) * 2, matvec=apply, dtype=np.float64)
-        solution, _ = gmres(
-            operator, self.immediate, self.coordinates, rtol=GMRES_TOLERANCE, restart=GMRES_PASSES, maxiter=1
+        target, guess = self.immediate[unknowns], self.coordinates[unknowns]
+        operator = LinearOperator((len(target),) * 2, matvec=apply, dtype=np.float64)
+        solution, _ = gmres(operator, target, guess, rtol=GMRES_TOLERANCE, restart=n_passes, maxiter=1)
+        residual, given, found = map(np.linalg.norm, (target - apply(solution), target, solution))
+        self._gmres_suits = bool(
+            residual <= min(SOLVED * given, 10 * GMRES_TOLERANCE * (given + found)) < np.inf
         )
-        residual, given, found = map(
-            np.linalg.norm, (self.immediate - apply(solution), self.immediate, solution)
-        )
-        if not residual <= min(SOLVED * given, 10 * GMRES_TOLERANCE * (given + found)) < np.inf:
-            return False
-        self.coordinates = solution
-        return True
+        return solution if self._gmres_suits else None
 
 
 def _solve(system: Floats, target: Floats) -> tuple[Floats, bool]:
@@ -97,8 +119,6 @@ def _solve(system: Floats, target: Floats) -> tuple[Floats, bool]:
 
     Among many solutions this is the limit as the discount rises to γ, so a loop that pays nothing is worth 0.
     """
-    from scipy.linalg import lapack
-
     # LAPACK reads by columns, so it is given the transpose.
     factors, pivots, zero_pivot = lapack.dgetrf(system.T)
     if not zero_pivot and lapack.dgecon(factors, 1.0)[0] > SINGULAR:

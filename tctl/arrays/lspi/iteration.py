@@ -18,6 +18,7 @@ from tctl._util.blas import serial_blas
 from tctl._util.parallel import pieces, run
 from tctl._util.types import Codes, Flags
 from tctl.arrays.lspi.batch import Batch, action_indices
+from tctl.arrays.lspi.features import PIECE_ENTRIES
 from tctl.arrays.lspi.fixed_point import FixedPoint
 from tctl.arrays.lspi.linear_q import LinearQ, greedy_choices, require_choice
 from tctl.errors import InputError, TctlWarning, whole_number
@@ -155,7 +156,7 @@ def lspi(
         allowed = allowed.take(batch.sampled, axis=1)
         ended = ended | ~allowed.any(axis=1)
 
-    with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
+    with serial_blas(), np.errstate(all="ignore"):  # Rows that end an episode may hold anything.
         solver = batch.solver(ended)
         choices = greedy_choices(solver.samples.next_features, solver.basis.active(), allowed)
         iterations, problem = _iterate_policies(solver, ended, choices, batch.typical_reward(), max_iter)
@@ -170,29 +171,28 @@ def _iterate_policies(
 ) -> tuple[int, str | None]:
     """The number of policies evaluated, and what went wrong if the last one is not stable."""
     samples = solver.samples
-    parts = pieces(len(ended), len(ended) * max(samples.shape[0], 4) // PIECE_VALUES)
+    n_pieces = len(ended) * max(samples.shape[0], 4) // PIECE_VALUES
+    parts = pieces(len(ended), max(n_pieces, samples.next_features.size // PIECE_ENTRIES))
     next_features = [samples.next_features[part] for part in parts]
     masks = [None if choices is None else choices[part].view(np.uint8) for part in parts]
     n_threads = samples.n_threads if len(parts) >= 8 or samples.next_features.size > 1 << 21 else 1
 
-    def improved(policy: Codes) -> Codes:
-        weights, policy = np.ascontiguousarray(solver.weights().T), policy.copy()
+    def improved(policy: Codes) -> tuple[Codes, int]:
+        weights, policy = solver.weights().T, policy.copy()
 
-        def improve(i: int) -> None:
-            with np.errstate(all="ignore"):  # Rows that end an episode may hold anything.
-                q = next_features[i] @ weights
-            kernel.improve(q, masks[i], TIE_TOLERANCE, typical_reward, policy[parts[i]])
+        def improve(i: int) -> int:
+            q = next_features[i] @ weights
+            return kernel.improve(q, masks[i], TIE_TOLERANCE, typical_reward, policy[parts[i]])
 
-        run(improve, len(parts), n_threads)
-        return policy
+        return policy, sum(run(improve, len(parts), n_threads))
 
-    policy = improved(np.where(ended, np.int32(-1), np.int32(0)))
+    policy, n_changed = improved(-ended.astype(np.int32))
     seen = {hash(policy.tobytes()): 1}
     for iteration in range(1, max_iter + 1):
         before = solver.coordinates
         solver.evaluate(policy)
-        evaluated, policy = policy, improved(policy)
-        if np.array_equal(policy, evaluated):
+        policy, n_changed = improved(policy)
+        if not n_changed:
             return iteration, None
         first_seen = seen.setdefault(hash(policy.tobytes()), iteration + 1)
         if first_seen <= iteration:
@@ -203,6 +203,6 @@ def _iterate_policies(
                 "last. Richer features, more samples or a smaller gamma can settle it."
             )
     return max_iter, (
-        f"{np.count_nonzero(policy != evaluated):,} of {len(policy):,} next states still changed action "
+        f"{n_changed:,} of {len(policy):,} next states still changed action "
         f"after max_iter={max_iter} iterations. Raise max_iter, or use more samples or a smaller gamma."
     )

@@ -120,6 +120,8 @@ def greedy_choices(features: Features, active: Flags, allowed: Flags | None) -> 
     An action never sampled with any of a state's features has a Q of 0 there that rests on no evidence, and
     would beat every negative estimate.
     """
+    if np.count_nonzero(active) == active.size:
+        return allowed
     sampled = active.any(axis=1)
     preferences = [] if sampled.all() else [sampled]
     if not (active[sampled] == active.any(axis=0)).all():

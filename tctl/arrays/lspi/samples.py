@@ -5,16 +5,17 @@ action. A policy is one action per sample, and −1 where the episode ends, whic
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tctl._core.arrays import lstd as kernel
+from tctl._util.array_checks import is_finite
 from tctl._util.limits import check_size
 from tctl._util.parallel import pieces, run
-from tctl._util.types import Codes, Flags, Floats, Integers, Offsets
-from tctl.arrays.lspi.basis import THREAD_WORK, Basis
+from tctl._util.types import Codes, Flags, Floats, Offsets
+from tctl.arrays.lspi.basis import OVERFLOW, THREAD_WORK, Basis
 from tctl.arrays.lspi.features import PIECE_ENTRIES
 from tctl.errors import InputError
 
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 MAX_PARTIAL_SUMS = 8
-OVERFLOW = "Sums over the samples overflow a 64-bit float. Scale down the features, rewards or sample_weight."
 
 
 @dataclass
@@ -47,35 +47,39 @@ class Samples(ABC):
         """φ'·weights for each sample."""
 
     @abstractmethod
-    def reached(self, policy: Codes) -> Flags:
-        """Flags, in the shape of the weights, that cover every basis function active in some φ'."""
+    def reached(self, policy: Codes) -> Flags | None:
+        """Flags, in the shape of the weights, that cover every basis function active in some φ'.
+
+        None if the flags that were last returned still do.
+        """
 
     @abstractmethod
     def cross_products(self, policy: Codes, functions: Offsets) -> Floats:
-        """A new matrix Σ φφ'ᵀ over these basis functions."""
+        """Σ φφ'ᵀ over these basis functions, which were `reached`. The next call may overwrite it."""
 
 
 @dataclass
 class DenseSamples(Samples):
-    # Σ φφ'ᵀ for the last policy, over the actions that some policy has chosen.
-    _products: Floats = field(default_factory=lambda: np.empty((0, 0)))
-    _chosen: Offsets = field(default_factory=lambda: np.empty(0, np.int64))
-    _policy: Codes = field(default_factory=lambda: np.empty(0, np.int32))
+    def __post_init__(self) -> None:
+        # Σ φφ'ᵀ is kept for the last policy, with a block for each action that some policy has chosen.
+        self._products = np.empty((0, 0))
+        self._policy: Codes | None = None
+        # The spare last entry takes the −1 of ended episodes.
+        self._chosen = np.zeros(self.shape[0] + 1, bool)
+        self._n_chosen = -1
 
     def basis(self) -> Basis:
         n_actions, n_features = self.shape
         check_size(n_actions * n_features**2, f"{n_actions:,} blocks of {n_features:,} dense features")
-        grams = np.zeros((n_actions * n_features, n_features))
-        rows = np.arange(len(self.actions))
-        self._add_products(self.features, rows, self.actions, np.zeros_like(self.actions), 1, grams)
-        if not np.isfinite(grams).all():
+        grams = np.zeros((n_actions, n_features, n_features))
+        self._add_products(self.actions, None, None, len(self.actions), grams.reshape(-1, n_features))
+        if not is_finite(grams):
             raise InputError(OVERFLOW)
-        groups = []
-        for action, gram in enumerate(grams.reshape(n_actions, n_features, n_features)):
-            active = gram.diagonal().nonzero()[0]
-            if len(active):
-                groups.append((action * n_features + active, _submatrix(gram, active)))
-        return Basis(self.shape, rows[:0], np.empty(0), groups, self.n_threads)
+        active = grams.diagonal(0, 1, 2) != 0
+        functions, sizes = active.ravel().nonzero()[0], np.add.reduce(active, 1, np.int64)
+        if len(functions) < active.size:
+            grams, sizes = grams[active[:, :, None] & active[:, None]], sizes[sizes > 0]
+        return Basis.orthonormal(self.shape, functions, sizes, grams.ravel(), self.n_threads)
 
     def project(self, targets: Floats) -> Floats:
         parts = self._pieces(MAX_PARTIAL_SUMS)
@@ -87,7 +91,7 @@ class DenseSamples(Samples):
             kernel.add_rows(self.features[part], self.actions[part], factors, sums[i])
 
         run(add, len(parts), self.n_threads)
-        total: Floats = sums.sum(axis=0)
+        total: Floats = np.add.reduce(sums)
         return total
 
     def next_values(self, weights: Floats, policy: Codes) -> Floats:
@@ -100,66 +104,64 @@ class DenseSamples(Samples):
         run(fill, len(parts), self.n_threads)
         return values
 
-    def reached(self, policy: Codes) -> Flags:
-        # The spare last row takes the −1 of ended episodes.
-        flags = np.zeros(self.shape[0] + 1, bool)
-        flags[self._chosen] = True
-        if len(self._chosen) < self.shape[0]:
-            flags[policy] = True
-        return flags[:-1, None].repeat(self.shape[1], axis=1)
+    def reached(self, policy: Codes) -> Flags | None:
+        if self._n_chosen == self.shape[0]:
+            return None
+        self._chosen.put(policy, True)
+        self._chosen[-1] = False
+        n_before, self._n_chosen = self._n_chosen, int(np.count_nonzero(self._chosen))
+        if self._n_chosen == n_before:
+            return None
+        self._policy = None
+        return self._chosen[:-1, None].repeat(self.shape[1], axis=1)
 
     def cross_products(self, policy: Codes, functions: Offsets) -> Floats:
-        n_actions, n_features = self.shape
-        owners, columns = np.divmod(functions, n_features)
-        chosen = np.bincount(owners).nonzero()[0]
-        blocks = np.full(n_actions + 1, -1, np.int32)
-        blocks[chosen] = np.arange(len(chosen))
+        n_features = self.shape[1]
+        size, actions, blocks = self._n_chosen * n_features, self.actions, None
+        if len(functions) < self.shape[0] * n_features:
+            blocks = np.where(self._chosen, self._chosen.cumsum(dtype=np.int32) - 1, np.int32(-1))
+            actions, policy = blocks.take(actions), blocks.take(policy)
 
-        def add(rows: Offsets, next_actions: Codes, sign: int) -> None:
-            left, right = self.actions.take(rows), next_actions.take(rows)
-            if len(chosen) < n_actions:
-                left, right = blocks.take(left), blocks.take(right)
-            self._add_products(self.next_features, rows, left, right, sign, self._products)
-
-        changed = np.flatnonzero(policy != self._policy) if np.array_equal(chosen, self._chosen) else None
-        if changed is not None and 2 * len(changed) < len(policy):
-            add(changed, self._policy, -1)
-            add(changed, policy, 1)
-        else:
-            size = len(chosen) * n_features
+        n_terms = len(policy) if self._policy is None else 2 * int(np.count_nonzero(policy != self._policy))
+        if n_terms >= len(policy):
             check_size(size**2, f"The system for {size:,} basis functions")
-            self._products = np.zeros((size, size))
-            add(np.arange(len(policy)), policy, 1)
-        self._chosen, self._policy = chosen, policy
-        return _submatrix(self._products, blocks[owners] * n_features + columns)
+            self._products, self._policy, n_terms = np.zeros((size, size)), None, len(policy)
+        self._add_products(actions, policy, self._policy, n_terms, self._products)
+        self._policy = policy
+        if blocks is None or len(functions) == size:
+            return self._products
+        owners, columns = np.divmod(functions, n_features)
+        kept = blocks[owners] * n_features + columns
+        return self._products.take(kept, axis=0).take(kept, axis=1)
 
     def _pieces(self, most: int) -> list[slice]:
         return pieces(len(self.actions), min(most, self.features.size // PIECE_ENTRIES // 2 * 2))
 
     def _add_products(
-        self, right: Floats, rows: Offsets, left_blocks: Codes, right_blocks: Codes, sign: int, out: Floats
+        self, actions: Codes, policy: Codes | None, former: Codes | None, n_terms: int, out: Floats
     ) -> None:
-        """Threads share out the samples while a sum of their own is cheap, and otherwise the block rows."""
-        n_features = self.shape[1]
-        n_pieces = min(len(rows) * n_features * (n_features + 100) // THREAD_WORK, MAX_PARTIAL_SUMS)
-        parts = pieces(len(rows), min(n_pieces, len(rows) * n_features // (8 * out.size)))
+        """Add Σ φφ'ᵀ, less that of the `former` policy, or with no policy Σ φφᵀ.
+
+        Threads share out the samples while a sum of their own is cheap, and otherwise the block rows.
+        """
+        n_samples, n_features = self.features.shape
+        right = None if policy is None else self.next_features
+        samples = self.features, right, self.sample_weight, actions, policy, former
+        n_pieces = min(n_terms * n_features * (n_features + 100) // THREAD_WORK, MAX_PARTIAL_SUMS) // 2 * 2
+        if not n_pieces:
+            kernel.add_products(*samples, 0, n_samples, 0, len(out) // n_features, out)
+            return
+        parts = pieces(n_samples, min(n_pieces, n_terms * n_features // (8 * out.size) // 2 * 2))
         bands = pieces(len(out) // n_features, n_pieces // len(parts))
         sums = [out, *(np.zeros_like(out) for _ in parts[1:])]
 
         def add(i: int) -> None:
             part, band = parts[i % len(parts)], bands[i // len(parts)]
-            samples = self.sample_weight, rows[part], left_blocks[part], right_blocks[part]
-            kernel.add_products(
-                self.features, right, *samples, band.start, band.stop, sign, sums[i % len(parts)]
-            )
+            kernel.add_products(*samples, part.start, part.stop, band.start, band.stop, sums[i % len(parts)])
 
         run(add, len(parts) * len(bands), self.n_threads)
         for partial in sums[1:]:
             out += partial
-
-
-def _submatrix(matrix: Floats, kept: Integers) -> Floats:
-    return matrix.copy() if len(kept) == len(matrix) else matrix.take(kept, axis=0).take(kept, axis=1)
 
 
 @dataclass
@@ -196,8 +198,10 @@ class SparseSamples(Samples):
         gram = gram[shared][:, shared]
         stops = sizes[sizes > 1].cumsum()
         spans = map(slice, stops - sizes[sizes > 1], stops, strict=True)
-        groups = [(active[shared[span]], gram[span, span].toarray()) for span in spans]
-        return Basis(self.shape, active[alone], squares[alone], groups, self.n_threads)
+        grams = np.concatenate([squares[alone], *(gram[span, span].toarray().ravel() for span in spans)])
+        functions = np.append(active[alone], active[shared])
+        sizes = np.append(np.ones(np.count_nonzero(alone), np.int64), sizes[sizes > 1])
+        return Basis.orthonormal(self.shape, functions, sizes, grams, self.n_threads)
 
     def project(self, targets: Floats) -> Floats:
         sums: Floats = self._weighted @ targets
