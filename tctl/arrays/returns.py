@@ -19,12 +19,18 @@ def discounted_returns(
 ) -> Floats:
     """The return from every step to the end of its episode, as float64.
 
+    An episode of up to 8,192 steps gets the same bits as a plain backward loop. A longer one differs by
+    rounding.
+
     Args:
         rewards: The rewards of all episodes, one episode after another.
         offsets: Episode i is `rewards[offsets[i]:offsets[i + 1]]` and may be empty. So n episodes have
             n + 1 offsets, from 0 to `len(rewards)`.
         gamma: The discount, from 0 to 1.
         n_threads: The most threads to use; by default, every allowed core. It changes no bit of the result.
+
+    Raises:
+        InputError: A reward is not finite, or the offsets are out of order.
 
     Example:
         An episode of three steps, and an episode of one.
@@ -33,6 +39,12 @@ def discounted_returns(
         >>> tctl.discounted_returns([1, 2, 4, 8], [0, 3, 4], gamma=0.5).tolist()
         [3.0, 4.0, 4.0, 8.0]
     """
+    # Checking the arguments here takes longer than a thousand steps, so the kernel has a look at them first.
+    if (
+        n_threads is None
+        and (returns := kernel.all_returns(rewards, offsets, gamma, 2 * PIECE_STEPS - 1)) is not None
+    ):
+        return returns
     gamma = finite_number("gamma", gamma, least=0, most=1)
     n_threads = None if n_threads is None else thread_count(n_threads)
     rewards = real_array("rewards", rewards, ("steps",))

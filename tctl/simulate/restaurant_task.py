@@ -1,7 +1,6 @@
 """The restaurant task of El Asri, Laroche and Pietquin (2014): fill three slots over a noisy line."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -9,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from tctl._core.simulation.restaurant import Belief, draw_turns, tabulate
 from tctl._util.limits import MAX_RESTAURANT_DIALOGUES
-from tctl._util.types import Floats, Integers
+from tctl._util.types import Floats, Integers, Steps
 from tctl.data.corpus import Corpus, uniform
 from tctl.errors import InputError, finite_number, whole_number
 from tctl.policies.user_policy import PolicyLike, action_probabilities
@@ -56,6 +55,8 @@ class RestaurantTask:
         score: ScoreFunction | None,
         annotate: bool,
         n_threads: int | None,
+        *,
+        with_propensity: bool = False,
     ) -> Corpus:
         """Dialogues under a `policy_table`."""
         steps, offsets, endings = self.chain.sample(table, n, seed, n_threads)
@@ -68,15 +69,20 @@ class RestaurantTask:
             score=self.payoff(None).take(endings) if score is None else self.scores(score, endings),
             outcome=self.outcomes.take(endings),
             outcomes=("", "0", "1"),
+            propensity=self._propensity(table, steps) if with_propensity else None,
         )
         if not annotate:
             return corpus
         # The user's acts are drawn given the hidden states, so annotating changes no dialogue.
         reached = self.chain.hidden_path(table, n, seed, n_threads)
-        taken, uniform = corpus.transitions.action[steps], _generator(seed, _ACTS_STREAM).random(len(steps))
-        return annotated(
-            corpus, draw_turns(self._user, self._states, ACTS, taken, reached, uniform, MAX_TURNS)
-        )
+        taken, draws = corpus.transitions.action[steps], _generator(seed, _ACTS_STREAM).random(len(steps))
+        return annotated(corpus, draw_turns(self._user, self._states, ACTS, taken, reached, draws, MAX_TURNS))
+
+    def _propensity(self, table: Floats, steps: Steps) -> Floats:
+        if table.min() == table.max():
+            return uniform(table[0, 0], len(steps))
+        moves = self.chain.transitions
+        return table[moves.state, moves.action][steps]
 
     def scores(self, score: ScoreFunction, endings: Integers) -> Floats:
         """A score function's value for some endings."""
@@ -179,7 +185,7 @@ def restaurant(
     task, table = task_of(user), policy_table(policy, epsilon)
 
     if difficulty is None:
-        corpus = task.draw(table, n, seed, score, annotate, n_threads)
+        corpus = task.draw(table, n, seed, score, annotate, n_threads, with_propensity=True)
     else:
         require_difficulty(difficulty)
         generator = _generator(seed, _DIFFICULTY_STREAM)
@@ -192,12 +198,7 @@ def restaurant(
     if noise:
         # Not default_rng(seed), whose draws would repeat in the caller's own splits and shuffles.
         corpus = corpus.with_scores(corpus.score + _generator(seed).normal(0, noise, n))
-    if difficulty is not None:
-        return corpus
-    if policy is None:
-        return replace(corpus, propensity=uniform(1 / len(ACTIONS), corpus.n_decisions))
-    moves = corpus.transitions
-    return replace(corpus, propensity=table[moves.state, corpus.actions.codes[moves.action, 0]][corpus.steps])
+    return corpus
 
 
 def _generator(seed: int, *stream: int) -> np.random.Generator:

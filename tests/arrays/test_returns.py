@@ -96,6 +96,33 @@ def test_any_real_type_and_layout(dtype):
 def test_bad_input(rewards, offsets, gamma, message):
     with pytest.raises(InputError, match=message):
         discounted_returns(rewards, offsets, gamma)
+    if isinstance(rewards, list) and all(isinstance(reward, int | float) for reward in rewards):
+        with pytest.raises(InputError, match=message):
+            discounted_returns(np.array(rewards, float), np.array(offsets), float(gamma))
+
+
+@pytest.mark.parametrize(
+    "rewards",
+    [
+        np.array([1.0, 0, 2, 0, 4])[::2],
+        np.array([4.0, 2, 1])[::-1],
+        np.array([1, 2, 4], ">f8"),
+        np.array([1, 2, 4], np.dtype(float).newbyteorder().newbyteorder()),
+        np.frombuffer(b"-" + np.array([1.0, 2, 4]).tobytes(), offset=1),
+        np.array([1, 2, 4]),
+    ],
+)
+@pytest.mark.parametrize("dtype", ["i8", "u8", "i4", ">i8", "f8"])
+def test_arrays_that_are_nearly_in_the_kernels_form(rewards, dtype):
+    assert discounted_returns(rewards, np.array([0, 2, 3], dtype), 0.5).tolist() == [2, 2, 4]
+
+
+@pytest.mark.parametrize(
+    "rewards", [np.zeros(2, "M8[s]"), np.zeros(2, "V0"), np.zeros((2, 1)), np.array(1.0)]
+)
+def test_arrays_that_are_not_rewards(rewards):
+    with pytest.raises(InputError, match="rewards"):
+        discounted_returns(rewards, np.array([0, rewards.size]), 0.5)
 
 
 @pytest.mark.usefixtures("small_pieces")

@@ -465,3 +465,16 @@ def test_a_thread_team_leaves_when_its_call_ends_or_fails():
             break
         time.sleep(0.01)
     assert not lingering
+
+
+@pytest.mark.parametrize("spread", [0.01, 1, 1e6])
+@pytest.mark.parametrize("seed", range(5))
+def test_the_backup_made_while_checking_dense_rows_changes_no_answer(seed, spread):
+    rng = np.random.default_rng(seed)
+    P = rng.dirichlet(np.full(70, 0.3), 70 * 4) * rng.uniform(0.9, 1, (70 * 4, 1)) ** (seed % 2)
+    R = np.where(rng.random((70, 4)) < 0.4, -np.inf, spread * rng.normal(seed - 2, size=(70, 4)))
+    R[3] = -np.inf
+    options = {"tol": 1e-9 * spread, "episodic": True}
+    dense, sparse = (tctl.solve(form, R, 0.9, **options) for form in (P, scipy.sparse.csr_array(P)))
+    np.testing.assert_allclose(dense.q, sparse.q, rtol=0, atol=4e-9 * spread)
+    np.testing.assert_array_equal(dense.policy, sparse.policy)

@@ -1,5 +1,8 @@
 """The backward recursion of discounted returns, over a stretch of a flat array of rewards."""
 
+import numpy as np
+
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
 from libc.math cimport isfinite, pow
 from libc.string cimport memchr, memset
@@ -15,6 +18,8 @@ cdef enum:
 
 # An episode of at most this many steps gets the very bits of the plain backward loop.
 EXACT_LENGTH = TILE
+
+cdef object ndarray = np.ndarray, empty = np.empty
 
 
 cdef inline double fill_within_episode(
@@ -75,44 +80,94 @@ cdef inline double fill_across_episodes(
     return out[0]
 
 
-def fill_returns(
-    const floating[::1] rewards,
-    const i64[::1] ends,
-    i64 start,
-    i64 stop,
-    double gamma,
-    double carry,
-    double[::1] out,
-):
+cdef bint fill(
+    const floating* rewards, const i64* ends, i64 n_left, i64 start, i64 stop, double gamma, double carry,
+    double* out,
+) noexcept nogil:
+    """See `fill_returns`. As 0·inf and 0·NaN are NaN, such a return reaches the last carry from anywhere."""
+    cdef u8[TILE] is_last
+    cdef i64 low, end, high = stop, previous = stop, n_before
+    while high > start:
+        low = max(start, high - TILE)
+        memset(is_last, 0, high - low)
+        n_before = n_left
+        while n_left > 0:
+            end = ends[n_left - 1]
+            if end <= low or end > previous:
+                break
+            is_last[end - 1 - low] = 1
+            prefetch(&ends[n_left - 1], -OFFSET_BYTES_AHEAD)
+            previous = end
+            n_left -= 1
+        if n_left == n_before and high - low == TILE:
+            carry = fill_within_episode(rewards + low, gamma, carry, out + low)
+        else:
+            carry = fill_across_episodes(rewards + low, is_last, high - low, gamma, carry, out + low)
+        high = low
+        previous = min(previous, high)
+    while n_left > 0 and ends[n_left - 1] == 0 == start:
+        n_left -= 1
+    return n_left == 0 and isfinite(carry)
+
+
+cdef class Flat:
+    """An array's memory, for a fraction of what a memoryview costs."""
+
+    cdef Py_buffer view
+    cdef char code  # of its type, or 0 unless it is flat, contiguous, aligned and native
+    cdef i64 size
+
+    def __dealloc__(self):
+        PyBuffer_Release(&self.view)
+
+
+cdef Flat flat(array):
+    cdef Flat found = Flat.__new__(Flat)
+    cdef Py_buffer* view = &found.view
+    if type(array) is not ndarray:
+        return found
+    try:
+        PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO)
+    except ValueError:  # Dates have no buffer.
+        return found
+    found.size = view.len // max(view.itemsize, 1)
+    # A byte order, or a misaligned address, puts a character before the type's.
+    if view.ndim == 1 and view.strides[0] == view.itemsize and view.format[1] == 0:
+        found.code = view.format[0]
+    return found
+
+
+cdef bint fill_flat(Flat rewards, Flat ends, i64 start, i64 stop, double gamma, double carry, Flat out):
+    cdef const i64* offsets = <const i64*>ends.view.buf
+    cdef const void* steps = rewards.view.buf
+    cdef double* returns = <double*>out.view.buf
+    with nogil:
+        if rewards.view.itemsize == sizeof(double):
+            return fill(<const double*>steps, offsets, ends.size, start, stop, gamma, carry, returns)
+        return fill(<const float*>steps, offsets, ends.size, start, stop, gamma, carry, returns)
+
+
+def fill_returns(rewards, ends, i64 start, i64 stop, double gamma, double carry, out):
     """Write out[start:stop], given the return `carry` at `stop` and the offsets in (start, stop], or from 0.
 
-    Returns False if those offsets are out of order or range, or if a return is not finite. As 0·inf and
-    0·NaN are NaN, such a return reaches the final carry from any episode.
+    Returns False if those offsets are out of order or range, or if a return is not finite.
     """
-    cdef u8[TILE] is_last
-    cdef i64 low, end, high = stop, previous = stop, n_left = ends.shape[0], n_before
-    with nogil:
-        while high > start:
-            low = max(start, high - TILE)
-            memset(is_last, 0, high - low)
-            n_before = n_left
-            while n_left > 0:
-                end = ends[n_left - 1]
-                if end <= low or end > previous:
-                    break
-                is_last[end - 1 - low] = 1
-                prefetch(&ends[n_left - 1], -OFFSET_BYTES_AHEAD)
-                previous = end
-                n_left -= 1
-            if n_left == n_before and high - low == TILE:
-                carry = fill_within_episode(&rewards[low], gamma, carry, &out[low])
-            else:
-                carry = fill_across_episodes(&rewards[low], is_last, high - low, gamma, carry, &out[low])
-            high = low
-            previous = min(previous, high)
-        while n_left > 0 and ends[n_left - 1] == 0 == start:
-            n_left -= 1
-    return n_left == 0 and isfinite(carry)
+    return fill_flat(flat(rewards), flat(ends), start, stop, gamma, carry, flat(out))
+
+
+def all_returns(rewards, offsets, gamma, i64 most_steps):
+    """The returns, or None if an argument is wrong, needs converting, or has more than `most_steps`."""
+    cdef Flat steps = flat(rewards), ends = flat(offsets)
+    cdef const i64* bounds = <const i64*>ends.view.buf
+    if not (
+        type(gamma) is float and 0 <= <double>gamma <= 1
+        and steps.code in b"df" and steps.size <= most_steps
+        and ends.code in b"lq" and ends.view.itemsize == sizeof(i64)
+        and ends.size and bounds[0] == 0 and bounds[ends.size - 1] == steps.size
+    ):
+        return None
+    returns = empty(steps.size)
+    return returns if fill_flat(steps, ends, 0, steps.size, gamma, 0, flat(returns)) else None
 
 
 def discounted_sum(const floating[::1] rewards, double gamma):

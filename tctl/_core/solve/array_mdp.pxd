@@ -1,7 +1,12 @@
 from tctl._core.mdp.ragged_mdp cimport Mdp
-from tctl._core.runtime.scratch cimport Scratch
+from tctl._core.runtime.scratch cimport Scratch, reserve_zeros
 from tctl._core.runtime.thread_team cimport ThreadTeam
 from tctl._core.runtime.types cimport i64
+
+
+# Zeros that start on a cache line, against which dense rows are swept faster.
+cdef inline double* reserve_values(Scratch* scratch, i64 n_states) noexcept:
+    return <double*>((<size_t>reserve_zeros(scratch, n_states + 8, sizeof(double)) + 63) & ~<size_t>63)
 
 
 cdef class ArrayMdp:
@@ -9,6 +14,9 @@ cdef class ArrayMdp:
     cdef i64 n_actions, n_entries, n_threads
     cdef bint by_action, checked
     cdef object rewards, transitions  # the arrays that `mdp` points into
+    # NULL, unless `check` looked ahead: each state's best reward, and each pair's expectation of that.
+    cdef double* best_reward
+    cdef double* next_reward
     cdef Scratch scratch
     cdef ThreadTeam team
 
@@ -17,3 +25,5 @@ cdef class ArrayMdp:
 
     # How many threads should share a pass over this many entries.
     cdef i64 parts_for(self, i64 n_entries) noexcept nogil
+
+    cdef void prepare_look_ahead(self) except *

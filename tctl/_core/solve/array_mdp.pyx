@@ -32,6 +32,8 @@ cdef struct Check:
     i64 stride  # between pairs whose dense rows are neighbours in memory
     double slop  # how far from 1 a sum may be and still count as 1
     double* dense_sums  # per pair
+    const double* best_reward  # as in `ArrayMdp`
+    double* next_reward
     RowSums found[MOST_PARTS]
 
 
@@ -95,13 +97,33 @@ cdef class ArrayMdp:
         # A dense entry is less work.
         return max(1, min(self.n_threads, n_entries // PART_ENTRIES // (1 if self.mdp.successor else 4)))
 
-    def check(self, double slop):
-        """The fields of `RowSums` after `valid`, or None if it is false."""
+    cdef void prepare_look_ahead(self) except *:
+        cdef i64 n = self.mdp.n_states, state, pair
+        cdef double best
+        cdef double* best_reward = reserve_values(&self.scratch, n)
+        cdef double* next_reward = <double*>reserve(&self.scratch, n * self.n_actions, sizeof(double))
+        if self.scratch.failed:
+            raise MemoryError
+        for state in range(n):
+            best = -INFINITY
+            for pair in range(state * self.n_actions, (state + 1) * self.n_actions):
+                best = max(best, self.mdp.reward[pair])
+            best_reward[state] = best if best > -INFINITY else 0
+        self.best_reward, self.next_reward = best_reward, next_reward
+
+    def check(self, double slop, bint look_ahead=False):
+        """The fields of `RowSums` after `valid`, or None if it is false.
+
+        Fetching a dense row takes longer than using it, so with `look_ahead` this pass is a first backup too.
+        """
         cdef i64 n_dense_rows = 0 if self.mdp.successor else self.mdp.n_states * self.n_actions
         cdef i64 part, n_parts = self.parts_for(self.n_entries)
         cdef Check check
         cdef Scratch scratch
         check.mdp, check.n_entries, check.slop = &self.mdp, self.n_entries, slop
+        if look_ahead and n_dense_rows and not self.next_reward:
+            self.prepare_look_ahead()
+        check.best_reward, check.next_reward = self.best_reward, self.next_reward
         check.stride = self.n_actions if self.by_action else 1
         open_scratch(&scratch)
         check.dense_sums = <double*>reserve(&scratch, n_dense_rows, sizeof(double))
@@ -172,6 +194,8 @@ cdef bint sum_dense_rows(const Check* check, i64 first_pair, i64 end_pair) noexc
         while pair < end_pair:
             row, signs = mdp.probability + mdp.first_successor[pair], 0
             check.dense_sums[pair] = dense_sum(row, mdp.n_states, &signs)
+            if check.next_reward:
+                check.next_reward[pair] = dense_dot(row, mdp.n_states, check.best_reward)
             if signs >> 63 and any_negative(row, mdp.n_states):
                 return False
             pair += check.stride

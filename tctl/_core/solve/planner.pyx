@@ -7,16 +7,16 @@ from libc.string cimport memcpy
 
 from tctl._core.mdp.bellman cimport (
     Change, PolicyRows, Slot, back_up, back_up_in_place, back_up_state, follow_policy, greedy_pair,
-    iterate_policy, start_policy,
+    iterate_policy, start_policy, tie_share,
 )
 from tctl._core.mdp.ending_policy cimport find_endings
 from tctl._core.mdp.policy_values cimport evaluate_policy
 from tctl._core.mdp.ragged_mdp cimport ABORTED, CONVERGED, Mdp, Status, largest_size, pair_value
 from tctl._core.runtime.interrupts cimport interrupted, raise_abort
-from tctl._core.runtime.scratch cimport Scratch, free_scratch, open_scratch, reserve, reserve_zeros
+from tctl._core.runtime.scratch cimport Scratch, free_scratch, open_scratch, reserve
 from tctl._core.runtime.thread_team cimport MOST_PARTS, Work, share
 from tctl._core.runtime.types cimport i32, i64
-from tctl._core.solve.array_mdp cimport ArrayMdp
+from tctl._core.solve.array_mdp cimport ArrayMdp, reserve_values
 
 cdef enum:
     # Below this many entries the policy's rows stay in cache where they are, and need no packed copy.
@@ -58,11 +58,6 @@ cdef void follow_part(void* context, i64 part, i64 n_parts) noexcept nogil:
     job.changes[part] = follow_policy(job.mdp, start, stop, job.values, job.policy, job.rows, job.out)
 
 
-cdef double* reserve_values(Scratch* scratch, i64 n_states) noexcept:
-    """Zeros that start on a cache line, against which dense rows are swept faster."""
-    return <double*>((<size_t>reserve_zeros(scratch, n_states + 8, sizeof(double)) + 63) & ~<size_t>63)
-
-
 cdef class Planner:
     cdef readonly ArrayMdp arrays
     cdef readonly object q  # per pair, from the last backup
@@ -96,13 +91,32 @@ cdef class Planner:
         free_scratch(&self.scratch)
 
     def start_greedy(self):
-        """Start from each state's highest reward, and the action that earns it."""
+        """Start from each state's highest reward and the action that earns it, or from a backup of those.
+
+        Returns whether it is the latter, which `q` then holds.
+        """
         cdef i64 state
+        cdef bint looked_ahead = self.arrays.next_reward != NULL
         with nogil:
             start_policy(self.mdp, self.pairs)
             for state in range(self.mdp.n_states):
                 self.current[state] = self.mdp.reward[self.pairs[state]] if self.pairs[state] >= 0 else 0
+                if looked_ahead:
+                    self.look_ahead(state)
         self.reserve_rows()
+        return looked_ahead
+
+    cdef void look_ahead(self, i64 state) noexcept nogil:
+        cdef double* q = &self.q_view[0]
+        cdef double best = -INFINITY
+        cdef i64 pair, held = self.pairs[state]
+        for pair in range(state * self.n_actions, (state + 1) * self.n_actions):
+            q[pair] = self.mdp.reward[pair] + self.mdp.gamma * self.arrays.next_reward[pair]
+            best = max(best, q[pair])
+        self.backed_up[state] = self.arrays.best_reward[state]
+        if held >= 0:
+            self.pairs[state] = greedy_pair(self.mdp, state, q, best, held, tie_share() * abs(best))
+            self.current[state] = best
 
     def start_from(self, const double[::1] values not None, const i64[::1] actions=None):
         """Start from given values, and from given actions or else those of highest reward."""

@@ -22,12 +22,10 @@ from typing import Protocol
 import numpy as np
 
 from tctl.arrays.solve import steps
-from tctl.arrays.solve.checked_mdp import CheckedMdp
+from tctl.arrays.solve.checked_mdp import FEW_STATES, CheckedMdp
 from tctl.arrays.solve.steps import TIE_SHARE, Backup
 from tctl.errors import InputError
 
-# Up to here, solving a policy's equations costs less than a few sweeps steered from Python.
-FEW_STATES = 48
 FIRST_STEPS = 4
 # A model that needs more steps per policy, or more policies, than these mixes slowly.
 MOST_STEPS = 24
@@ -107,10 +105,10 @@ class BySteps:
     def __init__(self, mdp: CheckedMdp, tol: float, tie_share: float) -> None:
         self.mdp, self.tol, self.tie_share = mdp, tol, tie_share
         self.mixes_slowly, self.is_settled, self.n_switched_before = False, False, 0
-        mdp.planner.start_greedy()
+        has_q = mdp.planner.start_greedy()
         scale, _, _ = mdp.planner.progress()
         steps.follow(mdp, EVALUATION_SHARE * scale, FIRST_STEPS)
-        self.backup = steps.back_up(mdp, tol, tie_share)
+        self.backup = steps.back_up(mdp, tol, tie_share, skip=has_q)
 
     def should_stop(self) -> bool:
         return self.backup.is_final or self.mixes_slowly
