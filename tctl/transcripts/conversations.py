@@ -17,9 +17,10 @@ import pyarrow as pa
 
 from tctl._util.files import expanded
 from tctl._util.parallel import stream
+from tctl._util.progress import progress
 from tctl.errors import InputError
 from tctl.io.columns import header_key
-from tctl.io.formats.textfile import TextFile, whole_lines
+from tctl.io.formats.textfile import COMPRESSIONS, TextFile, whole_lines
 from tctl.io.sources import files_in, files_to_read, format_of
 from tctl.transcripts.dialects import DIALECT_FIELDS
 from tctl.transcripts.records import DEFAULT_FIELD, HALVES, is_bare, records_in
@@ -32,11 +33,17 @@ _JSON = {".json", *_JSON_LINES}
 _SHEETS = {".csv", ".tsv", ".xlsx", ".xlsm", ".xls"}
 _SPACE = re.compile(r"[\s\ufeff]*")
 _HEAD_BYTES, _BATCH_SIZE = 1 << 20, 2000
+# Small files are read together, until they come to this.
+_BLOCK_BYTES = 1 << 21
 _NESTED = re.compile(rb'[:\[]\s*"?\[\s*["{]|^\[\s*\{.*\]\s*\n\[')
 _MESSAGE_KEY = re.compile(rb'"(role|from|step_id|event|kwargs|call_id|type\\*":\s*\\*"(human|ai))\\*"')
 _RECORD_KEY = re.compile(
     rb'"observations"\s*:\s*\[\s*["{]|"((resource|scope)_?[sS]pans|parent_?[oO]bservation_?[iI]d|gen_ai\.[\w.]+)"\s*:'
 )
+
+
+#: Some files, or parts of files.
+type _Block = list[tuple[TextFile, memoryview]]
 
 
 class Conversations(NamedTuple):
@@ -86,9 +93,7 @@ class Opener:
 
     def open(self, source: Any, seen: set[str]) -> Iterator[Conversations]:
         if isinstance(source, (str, os.PathLike)):
-            root = expanded(source)
-            for file in files_to_read(source, _formats_in(root), seen):
-                yield from self._in_file(file, file.relative_to(root).parts[:-1])
+            yield from self._in_paths([source], seen)
         elif isinstance(source, Mapping) or is_bare(source, self.messages):
             yield from _batches(("", record) for record in records_in(source, self.messages))
         elif hasattr(source, "iloc") and hasattr(source, "columns"):
@@ -103,7 +108,7 @@ class Opener:
                 source = [listed]
             for are_paths, items in groupby(source, _is_path):
                 if are_paths:
-                    yield from (batch for path in items for batch in self.open(path, seen))
+                    yield from self._in_paths(items, seen)
                 else:
                     yield from _batches(("", item) for item in items)
         else:
@@ -111,40 +116,53 @@ class Opener:
                 f"Cannot read transcripts from {brief(source)}. Pass a path or a list of conversations."
             )
 
-    def _in_file(self, path: Path, folders: tuple[str, ...]) -> Iterator[Conversations]:
-        kind = format_of(path)
-        if kind in _SHEETS:
-            raise InputError(f"{path} is not JSON or Parquet. Load it, with pandas say, and pass the table.")
-        if kind in _PARQUET:
-            pairs = (folder.partition("=") for folder in folders)
-            given = {
-                key: unquote(text).replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, text in pairs if text
-            }
-            yield from _in_parquet(path, given, _BATCH_SIZE)
-            return
-        file, by_line = TextFile(path, self.encoding), kind in _JSON_LINES
+    def _in_paths(self, sources: Iterable[Any], seen: set[str]) -> Iterator[Conversations]:
+        root_of = {
+            file: root
+            for source in sources
+            for root in [expanded(source)]
+            for file in files_to_read(source, _formats_in(root), seen)
+        }
+        for kind, alike in groupby(root_of, format_of):
+            files = list(alike)
+            if kind in _SHEETS:
+                raise InputError(
+                    f"{files[0]} is not JSON or Parquet. Load it, with pandas say, and pass the table."
+                )
+            if kind in _PARQUET:
+                for file in files:
+                    yield from _in_parquet(file, _partitions(file.relative_to(root_of[file])), _BATCH_SIZE)
+            else:
+                yield from self._in_json(files, kind in _JSON_LINES)
 
-        def scan(block: memoryview) -> Scanned | memoryview:
-            return (self.may_scan and scanned(block, self.messages, self.format, by_line)) or block
+    def _in_json(self, paths: list[Path], by_line: bool) -> Iterator[Conversations]:
+        def scan(block: _Block) -> tuple[_Block, Scanned | None]:
+            texts = [text for _, text in block]
+            return block, scanned(texts, self.messages, self.format, by_line) if self.may_scan else None
 
-        line = 1
-        with closing(
-            stream(scan, file.blocks(whole_lines) if by_line else [memoryview(file.whole())], self.n_threads)
-        ) as blocks:
-            for block in blocks:
-                if isinstance(block, Scanned):
-                    name, lines = str(path), (block.lines + line).tolist()
-                    origins = (
-                        [f"{name}, line {at}, " for at in lines] if by_line else [f"{name}, "] * len(lines)
-                    )
-                    yield Conversations(origins, block.records, block.turns, block.declined)
-                    line += block.n_lines
-                elif b"\0" in bytes(block[:4]):
-                    raise file.wrong_encoding()
+        blocks = _blocks((TextFile(path, self.encoding) for path in paths), by_line)
+        next_line: dict[TextFile, int] = {}
+        with (
+            progress("Reading transcripts", _size_of(paths), delay=1) as advance,
+            closing(stream(scan, blocks, self.n_threads)) as results,
+        ):
+            for block, found in results:
+                if found:
+                    yield _placed(found, block, next_line if by_line else None)
                 else:
-                    texts = bytes(block).split(b"\n") if by_line else [bytes(block)]
-                    yield from _batches(self._in_texts(texts, file, line if by_line else 0))
-                    line += len(texts) - 1
+                    yield from _batches(self._in_block(block, next_line if by_line else None))
+                advance(sum(len(text) for _, text in block))
+
+    def _in_block(self, block: _Block, next_line: dict[TextFile, int] | None) -> Iterator[tuple[str, Any]]:
+        for file, text in block:
+            if b"\0" in bytes(text[:4]):
+                raise file.wrong_encoding()
+            if next_line is None:
+                yield from self._in_texts([bytes(text)], file, 0)
+            else:
+                lines, first = bytes(text).split(b"\n"), next_line.get(file, 1)
+                next_line[file] = first + len(lines) - 1
+                yield from self._in_texts(lines, file, first)
 
     def _in_texts(self, texts: list[bytes], file: TextFile, first_line: int) -> Iterator[tuple[str, Any]]:
         """The conversations in some lines of a file, or with line 0 in all of it."""
@@ -160,6 +178,51 @@ class Opener:
             for origin, value in values:
                 for record in records_in(value, self.messages):
                     yield origin, record
+
+
+def _blocks(files: Iterable[TextFile], by_line: bool) -> Iterator[_Block]:
+    block: _Block = []
+    size = 0
+    for file in files:
+        for text in file.blocks(whole_lines) if by_line else [memoryview(file.whole())]:
+            is_large = len(text) >= _BLOCK_BYTES // 4
+            if block and (is_large or size >= _BLOCK_BYTES):
+                yield block
+                block, size = [], 0
+            if is_large:
+                yield [(file, text)]
+            else:
+                # A copy, since a short text may lie in a long buffer.
+                block.append((file, memoryview(bytes(text))))
+                size += len(text)
+    if block:
+        yield block
+
+
+def _placed(found: Scanned, block: _Block, next_line: dict[TextFile, int] | None) -> Conversations:
+    names = [str(file.path) for file, _ in block]
+    if next_line is None:
+        origins = [f"{names[piece]}, " for piece in found.pieces]
+    else:
+        firsts = []
+        for (file, _), n_lines in zip(block, found.n_lines, strict=True):
+            firsts.append(next_line.get(file, 1))
+            next_line[file] = firsts[-1] + n_lines
+        places = zip(found.pieces, found.lines, strict=True)
+        origins = [f"{names[piece]}, line {firsts[piece] + line}, " for piece, line in places]
+    return Conversations(origins, found.records, found.turns, found.declined)
+
+
+def _size_of(paths: list[Path]) -> int | None:
+    """The bytes of text, if the files tell."""
+    is_packed = any(path.suffix.lower() in COMPRESSIONS for path in paths)
+    return None if is_packed else sum(path.stat().st_size for path in paths) or None
+
+
+def _partitions(file: Path) -> dict[str, str]:
+    """The fields that folders such as task=7 give."""
+    pairs = (folder.partition("=") for folder in file.parts[:-1])
+    return {key: unquote(text).replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, text in pairs if text}
 
 
 def _is_path(item: object) -> bool:

@@ -7,8 +7,8 @@ import msgspec
 
 from tctl.transcripts.values import Object, is_set, parsed, word
 
-#: A result that holds none of these, in any letter case, reports no failure. Each has four letters.
-STEMS = ("erro", "xcep", "fail", "aceb", "exit", "fata", "fals", "urnc", "rn_c")
+#: A result that holds none of these, in any letter case, reports no failure. Each has four characters.
+STEMS = ("erro", "xcep", "fail", "aceb", "exit", "fata", "succ", '"ok"', '"ok\\', "urnc", "rn_c")
 #: In a result that is not JSON, the stem is within so many bytes of the start.
 WORDING_BYTES = 320
 #: The keys by which a message, a part or a result's own JSON gives a verdict.

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate, product
+from operator import eq
 from typing import Any
 
 import numpy as np
@@ -63,17 +64,21 @@ def is_chat(value: Any) -> bool:
     return isinstance(value := parsed(value), list) and bool(value) and dialect_of(value[0]) is not None
 
 
-def any_has(records: Sequence[Mapping[str, Any]], path: str) -> bool:
-    """False only if no record has the field."""
-    keys = _first_keys(path).keys()
-    return not keys.isdisjoint(set().union(*records))
+def may_be_among(keys: set[str], path: str) -> bool:
+    """Whether records with these keys could have a field."""
+    return not keys.isdisjoint(_first_keys(path))
 
 
 def column(records: Sequence[Mapping[str, Any]], path: str, is_id: bool) -> list[str] | None:
     """A field of each record as text, or None if no record has it."""
-    if not any_has(records, path):
-        return None
     values = [record[path] if path in record else field(record, path) for record in records]
+    kinds = set(map(type, values))
+    if kinds == {str} and "".join(values).isascii():
+        return list(map(str.strip, values))
+    if kinds <= {int, bool} or (
+        kinds <= {int, float} and not is_id and all(map(eq, values, values, strict=True))
+    ):
+        return list(map(str, values))
     if all(value is ABSENT for value in values):
         return None
     texts: list[str] = []

@@ -26,6 +26,7 @@ from tctl.transcripts.dialects import DIALECT_FIELDS, neutral
 from tctl.transcripts.features import Features, check_features, own_states
 from tctl.transcripts.messages import Message
 from tctl.transcripts.records import as_record, messages_of
+from tctl.transcripts.scanned import scanned_objects
 from tctl.transcripts.to_corpus import to_corpus
 from tctl.transcripts.traces import EXPORTS, TraceCollector
 from tctl.transcripts.turns import ChatColumns, TurnCollector
@@ -33,6 +34,8 @@ from tctl.transcripts.values import label
 
 _MAY_BE_ABSENT = ("score", "completed", "truncated", "group")
 _FACTS = ("hidden", "keep")
+# The dialects read fewer messages than this in the time that the kernels take to set up.
+_FEWEST_TO_SCAN = 300
 
 
 def read_transcripts(
@@ -118,7 +121,7 @@ def read_transcripts(
     log = _ChatLog(messages, format, paths, features, numbers, missing, survey)
     # The quick way keeps nothing else of the messages, so no field may lie inside them.
     outermost = {header_key(path.partition(".")[0]) for names in paths.values() for path in names}
-    may_scan = features is None and not numbers and format not in EXPORTS
+    may_scan = log.may_scan and format not in EXPORTS
     may_scan &= outermost.isdisjoint(map(header_key, (messages, *DIALECT_FIELDS)))
     for batch in Opener(messages, encoding, format, may_scan, n_threads).open(source, set()):
         log.add(batch)
@@ -188,6 +191,7 @@ class _ChatLog:
         self._origins: list[str] = []
         self._ids: list[str] = []
         self._first: Mapping[str, Any] = {}
+        self.may_scan = features is None and not numbers
         self.parts: list[ChatColumns] = []
 
     def place(self, index: int) -> str:
@@ -199,13 +203,15 @@ class _ChatLog:
             placed = zip(batch.origins, batch.records, strict=True)
             self._read([one for one in placed if not self._traces.takes(*one)])
             return
-        start, turns = len(self._origins), batch.turns
+        start = len(self._origins)
         self._origins += batch.origins
         self._add_fields(batch.records)
-        if batch.unread:
-            chats = {start + i: messages_of(batch.records[i], self._messages) for i in batch.unread}
-            turns = turns.with_replaced(batch.unread, self._turns_of(chats))
-        self.parts.append(turns)
+        chats = {start + i: messages_of(batch.records[i], self._messages) for i in batch.unread}
+        self._add_turns(batch.turns, chats, start)
+
+    def _add_turns(self, turns: ChatColumns, unread: dict[int, list[Any]], start: int) -> None:
+        places = [index - start for index in unread]
+        self.parts.append(turns.with_replaced(places, self._turns_of(unread)) if unread else turns)
 
     def finish(self, name: str) -> None:
         self._read(list(self._traces.conversations()))
@@ -240,7 +246,11 @@ class _ChatLog:
             except InputError as error:
                 raise InputError(f"{self.place(len(self._origins) - 1)}: {error}") from None
         self._add_fields(records)
-        self.parts.append(self._turns_of(chats))
+        start, is_worth_it = min(chats), sum(map(len, chats.values())) >= _FEWEST_TO_SCAN
+        if self.may_scan and is_worth_it and (found := scanned_objects(chats.values(), self._format)):
+            self._add_turns(found.turns, {start + i: chats[start + i] for i in found.declined}, start)
+        else:
+            self.parts.append(self._turns_of(chats))
 
     def _turns_of(self, chats: dict[int, list[Any]]) -> ChatColumns:
         """`chats` are lists of messages, by their position in the log."""
@@ -305,9 +315,11 @@ class _ChatLog:
     def _add_fields(self, records: Sequence[Mapping[str, Any]]) -> None:
         start = len(self._origins) - len(records)
         self._first = self._first or records[0]
+        keys = set[str]().union(*records)
         try:
             for (role, path), cells in self._cells.items():
-                if texts := fields.column(records, path, role in (*JOINED, "keep")):
+                is_id = role in (*JOINED, "keep")
+                if texts := fields.may_be_among(keys, path) and fields.column(records, path, is_id):
                     self._found.add((role, path))
                 cells += texts or [""] * len(records)
                 if role == "dialogue" and "" in cells[start:]:

@@ -5,7 +5,8 @@ kernel follows the recipes. It gives what the dialects, `walk` and `TurnCollecto
 conversation if it is unusual, and the whole text if it is not plainly a series of conversations.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import msgspec
@@ -34,52 +35,68 @@ _MESSAGES_PER_RECIPE, _FREE_RECIPES = 8, 256
 
 
 class Scanned(NamedTuple):
-    #: The conversations, and the line of each in the text, from 0. Only those declined keep their messages.
+    #: The conversations. Only those declined keep their messages.
     records: list[dict[str, Any]]
-    lines: Codes
-    n_lines: int
     #: Those declined have no decision in it.
     turns: ChatColumns
     declined: list[int]
+    #: Per conversation, its piece of the text and its line there, from 0. Per piece, its line breaks.
+    pieces: list[int]
+    lines: list[int]
+    n_lines: list[int]
 
 
-def scanned(text: memoryview, messages: str, format: str, by_line: bool) -> Scanned | None:
-    """The conversations in JSON Lines or a JSON array."""
-    if not 0 < len(text) < _MOST_BYTES:
+def scanned(pieces: Sequence[memoryview], messages: str, format: str, by_line: bool) -> Scanned | None:
+    """The conversations in some pieces of JSON Lines, or in some whole JSON files."""
+    ends = list(accumulate(map(len, pieces)))
+    if not 0 < ends[-1] < _MOST_BYTES:
         return None
+    text = pieces[0] if len(pieces) == 1 else memoryview(b"".join(pieces))
     names = [messages, *DIALECT_FIELDS] if messages == DEFAULT_FIELD else [messages]
-    for name in names:
+    for at, name in enumerate(names):
         scanner = ShapeScanner(text, KEYS, pa.allocate_buffer)
-        if scanner.scan(name.encode(errors="replace"), by_line):
+        if scanner.scan(name.encode(errors="replace"), by_line, ends):
             try:
-                return _read(scanner, text, name, names[: names.index(name)], format)
+                return _read(scanner, text, ends, names[: at + 1], format)
             except ValueError, RecursionError:
                 # The general reader says what is wrong, and where.
                 return None
     return None
 
 
+def scanned_objects(chats: Iterable[list[Any]], format: str) -> Scanned | None:
+    """Lists of messages. Writing them as JSON takes a small part of the time that the dialects would."""
+    try:
+        text = msgspec.json.encode([{"m": chat} for chat in chats])
+    except TypeError, ValueError, OverflowError, RecursionError:
+        return None
+    return scanned([memoryview(text)], "m", format, False)
+
+
 def _read(
-    scanner: ShapeScanner, text: memoryview, name: str, rivals: list[str], format: str
+    scanner: ShapeScanner, text: memoryview, ends: list[int], names: list[str], format: str
 ) -> Scanned | None:
-    shapes = scanner.distinct_shapes()
+    """The messages are in the last of `names`. The others would go before it."""
+    shapes, (*rivals, name) = scanner.distinct_shapes(), names
     if not 0 < len(shapes) <= _FREE_RECIPES + len(scanner.messages) // _MESSAGES_PER_RECIPE:
         return None
     _as_texts(text, np.array([0, len(text)], np.int64)).validate(full=True)
     records = msgspec.json.Decoder().decode_lines(scanner.others.data)
-    if any(fields.any_has(records, rival) for rival in rivals):
+    if rivals and any(fields.may_be_among(set().union(*records), rival) for rival in rivals):
         return None
     built = _built(scanner, [recipe_for(shape, format) for shape in shapes])
     if not built or not (
         turns := _turns(built, _as_texts(scanner.texts, scanner.offsets[: built.n_texts + 1]))
     ):
         return None
+    lines, starts, stops, _ = scanner.records.T
     declined = np.flatnonzero(built.records[:, 2]).tolist()
-    for index, (_, start, end, _) in zip(declined, scanner.records[declined].tolist(), strict=True):
-        records[index] = msgspec.json.decode(text[start:end])
+    for index in declined:
+        records[index] = msgspec.json.decode(text[starts[index] : stops[index]])
         if rivals and not fields.is_chat(records[index][name]):
             return None
-    return Scanned(records, scanner.records[:, 0].copy(), scanner.n_lines(), turns, declined)
+    pieces = np.searchsorted(ends, starts, "right").tolist()
+    return Scanned(records, turns, declined, pieces, lines.tolist(), scanner.n_lines)
 
 
 def _as_texts(text: Any, offsets: Offsets) -> Any:
@@ -132,11 +149,13 @@ def _findings(scanner: ShapeScanner, checks: Any, n_texts: int) -> Any:
     stems, is_json = "".join(STEMS).encode(), start_with(results, b'{["%c' % UNUSUAL)
     for some, reach in (results[is_json], _MOST_BYTES), (results[~is_json], WORDING_BYTES):
         find(Finding.WORDED_AS_FAILURE, some[with_any_stem(*memory, some, stems, reach)], reports_failure)
-    agents = agents[start_with(agents, b"{[`") | with_any_word(*memory, agents, tags.MARKS)]
-    odd = Finding.MORE_THAN_WORDS
-    find(odd, agents, lambda text: not _is_words("assistant", text))
-    find(odd, users[start_with(users, b"<[")], lambda text: not _is_words("user", text))
-    find(odd, results[start_with(results, b"<")], lambda text: tags.results_in(text) != [text])
+    agents = agents[start_with(agents, b"{[`") | with_any_word(*memory, agents, map(str.encode, tags.MARKS))]
+    odd, is_call = Finding.MORE_THAN_WORDS, with_any_word(*memory, agents, [b"<tool_call>"])
+    findings[agents[is_call]] = odd
+    find(odd, agents[~is_call], lambda text: not _is_words("assistant", text))
+    find(odd, users[start_with(users, b"[")], lambda text: not _is_words("user", text))
+    tagged = np.concatenate([some[start_with(some, b"<")] for some in (users, results)])
+    findings[tagged[with_any_word(*memory, tagged, [tags.RESULT_TAG.encode()])]] = odd
     unusual = np.flatnonzero(firsts[: len(checks)] == UNUSUAL)
     find(odd, unusual, lambda text: json_text(msgspec.json.decode(text)) != text)
     return findings
@@ -206,13 +225,11 @@ def _turns(built: TurnBuilder, texts: Any) -> ChatColumns | None:
 
 def _actions(labels: list[str], tool: Integers, n_calls: Codes) -> tuple[list[str], Integers]:
     """The actions, of which the first is none, and each decision's."""
-    ends = np.cumsum(n_calls)
-    action = np.where(n_calls > 0, np.append(0, tool)[ends] + 2, 1)
-    several, codes = np.flatnonzero(n_calls > 1), tool.tolist()
-    sets: dict[tuple[int, ...], int] = {}
-    action[several] = [
-        sets.setdefault(tuple(codes[end - count : end]), len(labels) + 2 + len(sets))
-        for end, count in zip(ends[several].tolist(), n_calls[several].tolist(), strict=True)
+    offsets = tool.itemsize * np.append(0, np.cumsum(n_calls, dtype=np.int64))
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(tool)]
+    called = pa.Array.from_buffers(pa.large_binary(), len(n_calls), buffers).dictionary_encode()
+    actions = [
+        decisions.action_of(map(labels.__getitem__, memoryview(codes).cast("q"))) if codes else REPLY
+        for codes in called.dictionary.to_pylist()
     ]
-    joined = [decisions.action_of(labels[code] for code in called) for called in sets]
-    return ["", REPLY, *labels, *joined], action
+    return ["", *actions], called.indices.to_numpy() + 1

@@ -38,10 +38,18 @@ def parsed(value: Any) -> Any:
     """What JSON text holds, even if it was encoded twice. Any other value is only made `native`."""
     while isinstance(value, str) and value.lstrip()[:1] in ("{", "[", '"'):
         try:
-            value = json.loads(value, strict=False)
+            value = _decoded(value)
         except ValueError, RecursionError:
             break
     return native(value)
+
+
+def _decoded(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except ValueError:
+        # Slower, but it reads NaN, half an emoji and a line break inside a text.
+        return json.loads(text, strict=False)
 
 
 def as_object(value: Any) -> Object:

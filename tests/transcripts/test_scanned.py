@@ -2,6 +2,7 @@
 
 import copy
 import json
+import math
 import random
 import warnings
 
@@ -9,6 +10,7 @@ import pytest
 
 import tctl
 from tctl.transcripts import conversations as opener
+from tctl.transcripts import reader
 from tctl.transcripts.scanned import scanned
 from tests.inputs import dialects
 from tests.inputs.chats import call, conversations, reply, result, user
@@ -71,6 +73,9 @@ def agree(tmp_path, monkeypatch):
         monkeypatch.setattr(opener, "scanned", noting)
         quick = outcome(path, "auto")
         monkeypatch.setattr(opener, "scanned", lambda *arguments: None)
+        monkeypatch.setattr(reader, "_FEWEST_TO_SCAN", 0)
+        assert outcome(path, "auto") == quick, text
+        monkeypatch.setattr(reader, "_FEWEST_TO_SCAN", math.inf)
         assert outcome(path, "auto") == quick, text
         with monkeypatch.context() as patch:
             patch.setattr("tctl.transcripts.dialects.plain_message", lambda *arguments: None)
@@ -143,7 +148,7 @@ def test_mutated_bytes(agree):
     "item", [b'{"m":[]}\n', b'{"m":[{},{},{},{}]}\n', b'{"m":[{"":"a","":"b","":"c"}]}\n']
 )
 def test_a_log_too_dense_for_the_kernels_tables_is_declined(item):
-    assert scanned(memoryview(item * 5000), "m", "auto", True) is None
+    assert scanned([memoryview(item * 5000)], "m", "auto", True) is None
 
 
 IN_JSON = [
@@ -192,7 +197,7 @@ def test_only_an_unusual_conversation_is_declined(agree):
     runs = conversations(9)
     runs[4]["messages"] = dialects.tags([user(), call("f"), result(), reply()])
     agree("a.jsonl", text := saved(runs, "a.jsonl"))
-    assert scanned(memoryview(text), "messages", "auto", True).declined == [4]
+    assert scanned([memoryview(text)], "messages", "auto", True).declined == [4]
 
 
 USUAL_DATA = [
@@ -239,3 +244,18 @@ def test_mutated_dialects(agree):
                 holder[key] = json.dumps(holder[key]) if draw > 0.9 else value
         taken += agree("a.jsonl", saved(runs, "a.jsonl"))
     assert 0.3 * ROUNDS < taken < 1.7 * ROUNDS
+
+
+@pytest.mark.parametrize("ending", ["json", "jsonl"])
+def test_small_files_are_read_together_but_each_must_be_whole(tmp_path, ending):
+    good = json.dumps({"messages": [user(), reply()], "score": 1})
+    texts = [f"{good}\n", f"\n\n{good.replace('1}', '"high"}')}", good]
+    for i, text in enumerate(texts):
+        (tmp_path / f"{i}.{ending}").write_text(text)
+    place = "1.jsonl, line 3" if ending == "jsonl" else "1.json"
+    with pytest.raises(tctl.InputError, match=f"{place}, conversation 1, column 'score'"):
+        tctl.read_transcripts(tmp_path)
+    for i, text in enumerate([good[:13], good[13:]]):
+        (tmp_path / f"{i}.{ending}").write_text(text)
+    with pytest.raises(tctl.InputError, match=f"0.{ending}, line 1.*not JSON"):
+        tctl.read_transcripts(tmp_path)

@@ -106,9 +106,10 @@ cdef class ShapeScanner:
 
     `firsts` has each slot's first byte that is not a space. `others` has the conversations, one per line,
     with 0 in place of their messages. `offsets` and `firsts` have room to spare after `n_slots`.
+    A record's line counts from the start of its piece, and `n_lines` has each piece's line breaks.
     """
 
-    cdef readonly object records, messages, offsets, firsts, texts, others
+    cdef readonly object records, messages, offsets, firsts, texts, others, n_lines
     cdef readonly i32 n_slots
     cdef object shape_bytes
     cdef const u8[::1] whole
@@ -146,28 +147,36 @@ cdef class ShapeScanner:
         self.texts, self.others = room(2 * size + 1024, np.uint8), room(size + most + 64, np.uint8)
         self.shape_bytes = room(size + 64, np.uint8)
 
-    def scan(self, bytes field, bint by_line):
-        """Whether the text is objects with a list of objects in `field`: one per line, or an array of them."""
+    def scan(self, bytes field, bint by_line, ends):
+        """Whether each piece, up to one of `ends`, is objects with a list of objects in `field`.
+
+        They are one per line, or else one alone or an array of them.
+        """
         cdef i32[:, ::1] records = self.records, messages = self.messages
         cdef i64[::1] offsets = self.offsets
         cdef u8[::1] firsts = self.firsts, texts = self.texts, others = self.others, shapes = self.shape_bytes
         self.record, self.message = <Record*>&records[0, 0], <Message*>&messages[0, 0]
         self.offset, self.first, self.text = &offsets[0], &firsts[0], &texts[0]
         self.other, self.free_shape = &others[0], &shapes[0]
-        self.source = Cursor(&self.whole[0], &self.whole[0] + self.whole.shape[0], 0, False)
-        self.offset[0] = 0
+        self.offset[0], self.n_lines = 0, []
         cdef Span name = Span(field, len(field))
+        cdef const u8* whole = &self.whole[0]
+        cdef i64 start = 0, end
         cdef bint is_read
-        with nogil:
-            is_read = self.read_lines(name) if by_line else self.read_array(name)
-        if self.is_stopped:
-            raise_abort()
+        for end in ends:
+            if not start <= end <= self.whole.shape[0]:
+                raise ValueError("the ends must rise, and lie in the text")
+            self.source, start = Cursor(whole + start, whole + end, 0, False), end
+            with nogil:
+                is_read = self.read_lines(name) if by_line else self.read_whole(name)
+            if self.is_stopped:
+                raise_abort()
+            if not is_read or peek(&self.source) or self.source.at != self.source.end:
+                return False
+            self.n_lines.append(self.source.line)
         self.records, self.messages = self.records[: self.n_records], self.messages[: self.n_messages]
         self.others = self.others[: self.other - &others[0]]
-        return is_read and self.n_records > 0 and not peek(&self.source) and self.source.at == self.source.end
-
-    def n_lines(self):
-        return self.source.line
+        return self.n_records > 0
 
     def distinct_shapes(self):
         return [self.shapes[i].start[: self.shapes[i].size] for i in range(self.n_shapes)]
@@ -182,7 +191,9 @@ cdef class ShapeScanner:
                 return False
         return True
 
-    cdef bint read_array(self, Span field) noexcept nogil:
+    cdef bint read_whole(self, Span field) noexcept nogil:
+        if peek(&self.source) == c"{":
+            return self.read_record(field)
         cdef int more = next_item(&self.source, c"[", c"]", True)
         while more > 0 and self.read_record(field):
             more = next_item(&self.source, c"[", c"]", False)
@@ -272,7 +283,9 @@ cdef class ShapeScanner:
         if self.n_slots == self.most:
             return NULL
         if opening == c"{" or opening == c"[":
-            return self.read_data(out, treatment, depth) if treatment >= DATA else self.read_nested(out, depth + 1)
+            if treatment >= DATA:
+                return self.read_data(out, treatment, depth)
+            return self.read_nested(out, depth + 1)
         if opening == c'"' and treatment != KEPT:
             return self.read_text(out, treatment)
         end = copy_scalar(&self.source, out)
@@ -322,7 +335,7 @@ cdef class ShapeScanner:
         return put(out, OBJECT if start[0] == c"{" else LIST)
 
     cdef bint is_own_data(self, u8* scratch) noexcept nogil:
-        """Whether the next object, or the first in the next list, has no tag and a value that it does not wrap."""
+        """Whether the next object, or the next list's first, has no tag and is more than a wrapper."""
         cdef Span key
         cdef int treatment
         cdef bint has_own = False

@@ -37,7 +37,7 @@ cpdef enum Finding:
     WORDED_AS_FAILURE
     MORE_THAN_WORDS
 
-# Each text is a place among the message's slots, or else ~n for the nth constant, of which the first is empty.
+# Each text is a place among the message's slots, or else ~n for the nth constant.
 cdef struct Step:
     i32 do, text, id, name, option
 
@@ -134,7 +134,8 @@ cdef class TurnBuilder:
             self.n_calls += 1
             self.latest.n_calls += 1
         else:
-            self.in_stream = self.stream_turn == turn - 1 and are_same(self.span(self.stream), self.span(text))
+            self.in_stream = self.stream_turn == turn - 1
+            self.in_stream = self.in_stream and are_same(self.span(self.stream), self.span(text))
             self.stream, self.stream_turn = text, turn
         return True
 

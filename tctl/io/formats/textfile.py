@@ -68,6 +68,14 @@ class TextFile:
 
     def whole(self) -> bytes:
         """All the text. It is measured first, since a small file may unpack to more than memory holds."""
+        if (
+            self._content is self.path
+            and self.encoding == "utf-8"
+            and self.path.suffix.lower() not in COMPRESSIONS
+        ):
+            with suppress(OSError):
+                if self.path.stat().st_size <= MAX_JSON_BYTES:
+                    return self.path.read_bytes().removeprefix(codecs.BOM_UTF8)
         with self.opened() as stream:
             size, scratch = 0, bytearray(1 << 18)
             while more := stream.readinto(scratch):

@@ -38,12 +38,12 @@ def plain_message(logged: Any, index: int) -> Message | None:
         return Message("assistant", text, index, calls) if calls else None
     if role == "tool":
         call_id, tool = logged.get("tool_call_id"), logged.get("name", "")
-        if type(call_id) is not str or type(tool) is not str or "<" in text:
+        if type(call_id) is not str or type(tool) is not str or text.lstrip()[:1] == "<":
             return None
         return Message("tool", text, index, (), "", call_id, tool, reports_failure(text))
     if role == "user":
-        return None if "<" in text or "[" in text else Message("user", text, index)
-    if role != "assistant" or may_have_tags(text):
+        return None if text.lstrip()[:1] in ("<", "[") else Message("user", text, index)
+    if role != "assistant" or may_have_tags(text) or text.lstrip()[:1] in ("{", "[", "`"):
         return None
     if (len(logged) > 2 or not text) and any(map(may_nest, logged.values())):
         return None

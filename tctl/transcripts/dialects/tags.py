@@ -8,7 +8,8 @@ from tctl.transcripts.dialects.base import Piece, call, result
 from tctl.transcripts.messages import UNNAMED, ToolCall
 
 #: A text in which `calls_in` finds more than words holds one of these.
-MARKS = (b"<", b"[TOOL_CALLS]", b"[{", b"Input:", b"_code", "✿".encode())
+MARKS = ("<", "[TOOL_CALLS]", "[{", "Input:", "_code", "✿")
+RESULT_TAG = "<tool_response>"
 
 _THOUGHT = re.compile(r"\s*<(think|thinking)>.*?</\1>\s*", re.DOTALL)
 # A tag that prose only mentions is followed by more prose.
@@ -27,7 +28,7 @@ _NAME = re.compile(
 _ARGUMENT = re.compile(
     r"<(?:parameter=|arg_key>)([^<>]*)(?:>|</arg_key>\s*<arg_value>)\n?([^<]*+(?:<(?!/?(?:parameter|arg_))[^<]*+)*+)"
 )
-_RESULT = re.compile(r"<tool_response>\s*(.*?)(?:</tool_response>|$)", re.DOTALL)
+_RESULT = re.compile(r"<tool_response>([^<]*+(?:<(?!/tool_response>)[^<]*+)*+)(?:</tool_response>)?")
 _OTHER_CALL = re.compile(
     r"\[TOOL_CALLS\]|<\|(?:python_tag|START_ACTION|action_start)\|>|<TOOLCALL>|<start_function_call>"
     r"|<[|｜]tool[_▁]calls?(?:[_▁](?:section_)?(?:begin|start))?[|｜]?>|<(?:\w+:)?invoke name="
@@ -37,7 +38,11 @@ _OTHER_CALL = re.compile(
 
 
 def may_have_tags(text: str) -> bool:
-    return "<" in text or "[" in text or "{" in text or "Input:" in text or "_code" in text or "✿" in text
+    # One character is found ten times as fast as a word.
+    for mark in MARKS:  # noqa: SIM110 (a generator would double the time)
+        if mark[0] in text and mark in text:
+            return True
+    return False
 
 
 def calls_in(text: str) -> list[Piece]:
@@ -90,6 +95,7 @@ def _tagged_calls(body: str) -> list[ToolCall]:
 
 def results_in(text: str) -> list[Piece]:
     """The results in the text of a user or a tool, and the words after them."""
-    if "<" not in text or not text.lstrip().startswith("<tool_response>"):
+    if "<" not in text or not text.lstrip().startswith(RESULT_TAG):
         return [text]
-    return [*(result(body.rstrip(), None) for body in _RESULT.findall(text)), _RESULT.sub("", text).strip()]
+    parts = _RESULT.split(text)
+    return [*(result(body.strip(), None) for body in parts[1::2]), "".join(parts[::2]).strip()]

@@ -63,8 +63,18 @@ def nanoseconds(time: Any) -> int:
         raise InputError(f"a span's time is {brief(time)}. Give an ISO time or a whole number.") from None
 
 
-def said(value: Any, role: str, tools: Container[str]) -> list[Message]:
-    """The messages in a model's input, with the role "user", or its output. `tools` were called earlier."""
+def read_entries(logged: list[Any], tools: Container[str], start: int = 0) -> list[Message]:
+    """Each message's index is its place in `logged`. `tools` were called earlier."""
+    entries = [_corrected(as_object(entry), tools) for entry in logged[start:]]
+    places = [place for place, entry in enumerate(entries, start) if entry]
+    messages = unpaired([entry for entry in entries if entry])
+    for message in messages:
+        message.index = places[message.index]
+    return messages
+
+
+def entries_of(value: Any, role: str) -> list[Any]:
+    """The logged messages in a model's input, with the role "user", or in its output."""
     logged = _unwrapped(value, role, 0)
     if logged is None and role == "assistant":
         # Plain text, or a structured answer.
@@ -75,8 +85,7 @@ def said(value: Any, role: str, tools: Container[str]) -> list[Message]:
                 "the model's messages as JSON."
             )
         logged = [{"role": role, "content": text}]
-    entries = [_corrected(as_object(entry), tools) for entry in logged or ()]
-    return unpaired([entry for entry in entries if entry])
+    return logged or []
 
 
 def holds_messages(value: Any) -> bool:

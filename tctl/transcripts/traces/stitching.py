@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import islice, pairwise
 from typing import Any
 
 from tctl.errors import InputError
 from tctl.transcripts.dialects.base import call, result
 from tctl.transcripts.messages import UNNAMED, Message, ToolCall, as_chat, pair
-from tctl.transcripts.traces.spans import Span, holds_messages, said
+from tctl.transcripts.traces.spans import Span, entries_of, holds_messages, read_entries
 
 
 def stitched(traces: Sequence[Sequence[Span]]) -> list[dict[str, Any]]:
@@ -26,6 +27,8 @@ class _Thread:
         self._start = 0
         #: By the identity of a call, the span in which it was run.
         self._runs: dict[int, Span] = {}
+        #: The start of the last history, up to its latest decision.
+        self._shown: list[Any] = []
 
     def add_trace(self, spans: Sequence[Span]) -> None:
         self._start = len(self._messages)
@@ -54,12 +57,33 @@ class _Thread:
 
     def _said(self, span: Span, role: str) -> list[Message]:
         try:
-            messages = said(span.input if role == "user" else span.output, role, self._tools)
+            logged = entries_of(span.input if role == "user" else span.output, role)
+            messages = self._history(logged) if role == "user" else read_entries(logged, self._tools)
         except InputError as error:
             side = "input" if role == "user" else "output"
             raise InputError(f"the {side} of span {span.id[:60]!r}, {error}") from None
         self._tools.update(made.name for message in messages for made in message.calls)
         return messages
+
+    def _history(self, logged: list[Any]) -> list[Message]:
+        """Without the start that the last one had too, if the rest has a decision that is known."""
+        start = len(self._shown) if _begins_with(logged, self._shown) else 0
+        history = read_entries(logged, self._tools, start)
+        if start and not self._anchor(history):
+            history = read_entries(logged, self._tools)
+        for before, message in reversed(list(pairwise(history))):
+            if message.role == "assistant" and before.role != "assistant" and before.index < message.index:
+                self._shown = logged[: message.index]
+                break
+        return history
+
+    def _anchor(self, history: list[Message]) -> tuple[int, int] | None:
+        """The places, in a history and in the thread, of the latest decision that is in both."""
+        known = self._messages
+        shared = (
+            (i, j) for i in _decisions(history) for j in _decisions(known) if _same(history[i], known[j])
+        )
+        return next(shared, None)
 
     def _add_exchange(self, span: Span, output: list[Message]) -> None:
         # An output with the user's words in it starts with the history.
@@ -68,16 +92,17 @@ class _Thread:
 
     def _unseen(self, history: list[Message]) -> list[Message]:
         """What a model was shown beyond the latest decision that is known already."""
-        shown, known = _decisions(history), _decisions(self._messages)
-        shared = ((i, j) for i in shown for j in known if _same(history[i], self._messages[j]))
-        if anchor := next(shared, None):
+        shown, known = (list(islice(_decisions(messages), 1)) for messages in (history, self._messages))
+        if anchor := self._anchor(history):
             start, known_start = anchor[0] + 1, anchor[1] + 1
         elif shown and known:
             # The history was rewritten or summarised, so only its end is news.
             start, known_start = shown[0] + (not history[shown[0]].calls), known[0] + 1
         else:
             # Only what is new, unless it starts as the trace did.
-            repeats = list(map(_key, history[:1])) == list(map(_key, self._messages[self._start :][:1]))
+            repeats = list(map(_key, history[:1])) == list(
+                map(_key, self._messages[self._start : self._start + 1])
+            )
             start, known_start = 0, self._start if repeats or not known else known[0] + 1
         # A call that is tried again repeats its input.
         seen, unseen = Counter(map(_key, self._messages[known_start:])), []
@@ -137,13 +162,21 @@ def _above(span: Span, by_id: dict[str, Span]) -> Iterator[Span]:
         yield span
 
 
+def _begins_with(logged: list[Any], start: list[Any]) -> bool:
+    try:
+        return logged[: len(start)] == start
+    except ValueError, TypeError:
+        # They hold arrays, as pandas' do.
+        return False
+
+
 def _has_chat(span: Span) -> bool:
     return span.output is not None and (holds_messages(span.output) or holds_messages(span.input))
 
 
-def _decisions(messages: list[Message]) -> list[int]:
+def _decisions(messages: list[Message]) -> Iterator[int]:
     """Their positions, latest first."""
-    return [at for at in reversed(range(len(messages))) if messages[at].role == "assistant"]
+    return (at for at in reversed(range(len(messages))) if messages[at].role == "assistant")
 
 
 def _key(message: Message) -> tuple[object, ...]:
