@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from tctl._util.types import Floats, Offsets
-from tctl.arrays.solve.checked_mdp import FEW_STATES, ROUNDOFF, CheckedMdp
+from tctl.arrays.solve.checked_mdp import ROUNDOFF, CheckedMdp
+from tctl.arrays.solve.policy_iteration import FEW_STATES
 from tctl.arrays.solve.steps import TIE_SHARE, TOO_LARGE, follow, passed_on
 from tctl.errors import InputError
 from tctl.mdptoolbox._arguments import actions, per_state

@@ -286,6 +286,16 @@ def test_raw_polynomials_give_the_values_of_well_conditioned_ones():
     close(values(raw), values(np.polynomial.legendre.legvander(np.linspace(-1, 1, 51), 6)), 1e-6)
 
 
+@given(seeds, st.integers(1, 30), st.sampled_from([0, 0.5, 0.99]), st.sampled_from([0, 1e-30, 1]))
+def test_gmres_equals_factorising(seed, n, gamma, scale):
+    rng = np.random.default_rng(seed)
+    system = np.eye(n) - gamma * rng.dirichlet(np.full(n, 0.1), n)
+    target, guess = scale * rng.normal(size=(2, n))
+    with np.errstate(all="ignore"):
+        found = fixed_point._gmres(system.dot, target, guess, 40)
+    np.testing.assert_allclose(found, np.linalg.solve(system, target), rtol=0, atol=1e-9 * scale)
+
+
 def test_a_stalled_iteration_falls_back_on_factorising(monkeypatch):
     batch = random_batch(0)
     expected = lspi(*batch, 0.9)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
 from libc.math cimport isfinite, pow
 from libc.string cimport memchr, memset
@@ -137,10 +137,12 @@ cdef Flat flat(array):
     return found
 
 
-cdef bint fill_flat(Flat rewards, Flat ends, i64 start, i64 stop, double gamma, double carry, Flat out):
+cdef bint fill_flat(Flat rewards, Flat ends, i64 start, i64 stop, double gamma, double carry, out):
+    cdef Flat room = Flat.__new__(Flat)
+    PyObject_GetBuffer(out, &room.view, PyBUF_WRITABLE)
     cdef const i64* offsets = <const i64*>ends.view.buf
     cdef const void* steps = rewards.view.buf
-    cdef double* returns = <double*>out.view.buf
+    cdef double* returns = <double*>room.view.buf
     with nogil:
         if rewards.view.itemsize == sizeof(double):
             return fill(<const double*>steps, offsets, ends.size, start, stop, gamma, carry, returns)
@@ -152,7 +154,7 @@ def fill_returns(rewards, ends, i64 start, i64 stop, double gamma, double carry,
 
     Returns False if those offsets are out of order or range, or if a return is not finite.
     """
-    return fill_flat(flat(rewards), flat(ends), start, stop, gamma, carry, flat(out))
+    return fill_flat(flat(rewards), flat(ends), start, stop, gamma, carry, out)
 
 
 def all_returns(rewards, offsets, gamma, i64 most_steps):
@@ -167,7 +169,7 @@ def all_returns(rewards, offsets, gamma, i64 most_steps):
     ):
         return None
     returns = empty(steps.size)
-    return returns if fill_flat(steps, ends, 0, steps.size, gamma, 0, flat(returns)) else None
+    return returns if fill_flat(steps, ends, 0, steps.size, gamma, 0, returns) else None
 
 
 def discounted_sum(const floating[::1] rewards, double gamma):

@@ -41,31 +41,39 @@ DENSE_LOOP double dense_dot(const double *weight, int64_t count, const double *v
     return total;
 }
 
-/* Also gathers the entries' bits in `signs`, whose top bit then tells whether any has a minus sign. */
-DENSE_LOOP double dense_sum(const double *weight, int64_t count, uint64_t *signs) {
-    const Wide *w = (const Wide *)weight;
+/* The sum of the weights, and in `dot` their product with the values, which costs nothing while the row is
+   being fetched. It gathers their bits in `signs`, whose top bit then tells whether any has a minus sign. */
+DENSE_LOOP double dense_sum(
+    const double *weight, int64_t count, const double *values, double *dot, uint64_t *signs
+) {
+    const Wide *w = (const Wide *)weight, *v = (const Wide *)values;
     const WideBits *bits = (const WideBits *)weight;
-    Wide a = {0}, b = {0}, c = {0}, d = {0};
+    Wide a = {0}, b = {0}, c = {0}, d = {0}, left = {0}, right = {0};
     WideBits seen = {0};
     int64_t i = 0, n = count / VECTOR_SIZE;
-    double total = 0, lanes[VECTOR_SIZE];
+    double total = 0, product = 0, lanes[VECTOR_SIZE], products[VECTOR_SIZE];
     uint64_t all = 0, words[VECTOR_SIZE];
     for (; i + 4 <= n; i += 4) {
         a += w[i];
         b += w[i + 1];
         c += w[i + 2];
         d += w[i + 3];
+        left += w[i] * v[i] + w[i + 1] * v[i + 1];
+        right += w[i + 2] * v[i + 2] + w[i + 3] * v[i + 3];
         seen |= (bits[i] | bits[i + 1]) | (bits[i + 2] | bits[i + 3]);
     }
-    for (; i < n; i++) d += w[i], seen |= bits[i];
+    for (; i < n; i++) d += w[i], right += w[i] * v[i], seen |= bits[i];
     for (i = 0; i < (count & (VECTOR_SIZE - 1)); i++) {
         total += weight[n * VECTOR_SIZE + i];
+        product += weight[n * VECTOR_SIZE + i] * values[n * VECTOR_SIZE + i];
         memcpy(words, weight + n * VECTOR_SIZE + i, 8);
         all |= words[0];
     }
     *(Wide *)lanes = (a + b) + (c + d);
+    *(Wide *)products = left + right;
     *(WideBits *)words = seen;
-    for (i = 0; i < VECTOR_SIZE; i++) total += lanes[i], all |= words[i];
+    for (i = 0; i < VECTOR_SIZE; i++) total += lanes[i], product += products[i], all |= words[i];
+    *dot = product;
     *signs |= all;
     return total;
 }

@@ -1,12 +1,11 @@
 # The MDP that every planning kernel works on, and the arithmetic of one of its rows.
 
-from tctl._core.runtime.types cimport i32, i64, u64
+from tctl._core.runtime.types cimport i32, i64
 
 
 cdef extern from "tctl/_core/mdp/dense_rows.h" nogil:
     enum: VECTOR_SIZE
     double dense_dot(const double* weight, i64 count, const double* values) noexcept
-    double dense_sum(const double* weight, i64 count, u64* signs) noexcept
 
 
 # A finite MDP with a ragged set of actions. A "pair" is one action of one state.

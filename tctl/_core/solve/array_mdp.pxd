@@ -14,7 +14,7 @@ cdef class ArrayMdp:
     cdef i64 n_actions, n_entries, n_threads
     cdef bint by_action, checked
     cdef object rewards, transitions  # the arrays that `mdp` points into
-    # NULL, unless `check` looked ahead: each state's best reward, and each pair's expectation of that.
+    # For dense rows, or else NULL: each state's best reward, and after `check` each pair's expectation of it.
     cdef double* best_reward
     cdef double* next_reward
     cdef Scratch scratch

@@ -6,10 +6,14 @@ from libc.math cimport INFINITY
 from libc.stdint cimport INT32_MAX
 from libc.string cimport memcpy
 
-from tctl._core.mdp.ragged_mdp cimport VECTOR_SIZE, dense_dot, dense_sum, row_end
+from tctl._core.mdp.ragged_mdp cimport VECTOR_SIZE, dense_dot, row_end
 from tctl._core.runtime.scratch cimport free_scratch, open_scratch, reserve
 from tctl._core.runtime.thread_team cimport MOST_PARTS, dismiss, share
 from tctl._core.runtime.types cimport i32, u32, u64
+
+
+cdef extern from "tctl/_core/mdp/dense_rows.h" nogil:
+    double dense_sum(const double* weight, i64 count, const double* values, double* dot, u64* signs) noexcept
 
 DENSE_LANES = 4 * VECTOR_SIZE
 
@@ -74,6 +78,7 @@ cdef class ArrayMdp:
                     pair = state * self.n_actions + action
                     dense_starts[pair] = n * (action * n + state if by_action else pair)
             dense_starts[n_pairs] = self.n_entries
+            self.prepare_look_ahead()
         else:
             self.mdp.first_successor = &indptr[0]
             # With no entries there is nothing to point at, but NULL would mean dense.
@@ -111,18 +116,16 @@ cdef class ArrayMdp:
             best_reward[state] = best if best > -INFINITY else 0
         self.best_reward, self.next_reward = best_reward, next_reward
 
-    def check(self, double slop, bint look_ahead=False):
+    def check(self, double slop):
         """The fields of `RowSums` after `valid`, or None if it is false.
 
-        Fetching a dense row takes longer than using it, so with `look_ahead` this pass is a first backup too.
+        Fetching a dense row takes longer than using it, so this pass is a first backup too.
         """
         cdef i64 n_dense_rows = 0 if self.mdp.successor else self.mdp.n_states * self.n_actions
         cdef i64 part, n_parts = self.parts_for(self.n_entries)
         cdef Check check
         cdef Scratch scratch
         check.mdp, check.n_entries, check.slop = &self.mdp, self.n_entries, slop
-        if look_ahead and n_dense_rows and not self.next_reward:
-            self.prepare_look_ahead()
         check.best_reward, check.next_reward = self.best_reward, self.next_reward
         check.stride = self.n_actions if self.by_action else 1
         open_scratch(&scratch)
@@ -193,9 +196,9 @@ cdef bint sum_dense_rows(const Check* check, i64 first_pair, i64 end_pair) noexc
         pair = first_pair + first
         while pair < end_pair:
             row, signs = mdp.probability + mdp.first_successor[pair], 0
-            check.dense_sums[pair] = dense_sum(row, mdp.n_states, &signs)
-            if check.next_reward:
-                check.next_reward[pair] = dense_dot(row, mdp.n_states, check.best_reward)
+            check.dense_sums[pair] = dense_sum(
+                row, mdp.n_states, check.best_reward, check.next_reward + pair, &signs
+            )
             if signs >> 63 and any_negative(row, mdp.n_states):
                 return False
             pair += check.stride

@@ -53,7 +53,7 @@ def finite_dense(name: str, features: Features, ignored: Flags, n_threads: int |
     features = features if isinstance(features, np.ndarray) else features.toarray()
     ready = features.dtype == np.float64 and features.flags.c_contiguous and features.flags.aligned
     dense = features if ready else np.empty(features.shape)
-    parts = pieces(len(dense), dense.size // PIECE_ENTRIES)
+    parts = pieces(len(dense), dense.size // PIECE_ENTRIES // 2 * 2)
 
     def is_finite(i: int) -> bool:
         if not ready:

@@ -2,8 +2,8 @@
 
 In orthonormal coordinates A·w = b becomes z = z₀ + γ·M·z, where z₀ fits the immediate rewards and
 M = Bᵀ(Σ φφ'ᵀ)B. Only the coordinates that the policy reaches in next states depend on each other. They are
-factorised, and one pass over the samples gives the rest. Large systems first try SciPy's GMRES: on the
-sum of products where dense features make that the cheaper pass, and beyond that with no matrix at all.
+factorised, and one pass over the samples gives the rest. Large systems first try GMRES: on the sum
+of products where dense features make that the cheaper pass, and beyond that with no matrix at all.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
+from tctl._util.array_checks import is_finite
 from tctl._util.limits import check_size
 from tctl._util.types import Codes, Flags, Floats
 from tctl.arrays.lspi.samples import DenseSamples, Samples
@@ -99,19 +100,43 @@ class FixedPoint:
         self, future: Callable[[Floats], Floats], unknowns: Flags | slice, n_passes: int
     ) -> Floats | None:
         """Run GMRES from the last solution. If more than rounding error is left, give it up for good."""
-        from scipy.sparse.linalg import LinearOperator, gmres
 
         def apply(coordinates: Floats) -> Floats:
             return coordinates - future(coordinates)
 
         target, guess = self.immediate[unknowns], self.coordinates[unknowns]
-        operator = LinearOperator((len(target),) * 2, matvec=apply, dtype=np.float64)
-        solution, _ = gmres(operator, target, guess, rtol=GMRES_TOLERANCE, restart=n_passes, maxiter=1)
+        solution = _gmres(apply, target, guess, n_passes)
         residual, given, found = map(np.linalg.norm, (target - apply(solution), target, solution))
         self._gmres_suits = bool(
             residual <= min(SOLVED * given, 10 * GMRES_TOLERANCE * (given + found)) < np.inf
         )
         return solution if self._gmres_suits else None
+
+
+def _gmres(apply: Callable[[Floats], Floats], target: Floats, guess: Floats, n_passes: int) -> Floats:
+    """One cycle of GMRES (Saad and Schultz 1986). SciPy's spends as long in its loops as in `apply`."""
+    direction = target - apply(guess)
+    start = length = np.linalg.norm(direction)
+    goal = GMRES_TOLERANCE * np.linalg.norm(target)
+    directions, hessenberg = np.empty((n_passes, len(target))), np.zeros((n_passes + 1, n_passes))
+    # The least residual so far is `start` over the norm of this vector, which is orthogonal to every column.
+    normal = np.eye(1, n_passes + 1)[0]
+    n = 0
+    while n < n_passes and start > goal * np.linalg.norm(normal) and length > 0:
+        directions[n] = direction / length
+        direction = apply(directions[n])
+        n += 1
+        for _ in range(2):  # The second round removes the rounding of the first.
+            overlaps = directions[:n] @ direction
+            direction -= overlaps @ directions[:n]
+            hessenberg[:n, n - 1] += overlaps
+        length = hessenberg[n, n - 1] = np.linalg.norm(direction)
+        normal[n] = -(normal @ hessenberg[:, n - 1]) / length
+    if n == 0 or not is_finite(hessenberg):
+        return guess
+    steps = np.linalg.lstsq(hessenberg[: n + 1, :n], start * np.eye(1, n + 1)[0])[0]
+    solution: Floats = guess + steps @ directions[:n]
+    return solution
 
 
 def _solve(system: Floats, target: Floats) -> tuple[Floats, bool]:

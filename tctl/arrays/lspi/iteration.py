@@ -87,7 +87,7 @@ def lstdq(
             TctlWarning,
             stacklevel=2,
         )
-    with serial_blas(), np.errstate(over="ignore", invalid="ignore"):
+    with serial_blas(), np.errstate(all="ignore"):
         solver = batch.solver(policy < 0)
         solver.evaluate(policy)
         return batch.result(solver, 1, converged=True)
@@ -172,7 +172,7 @@ def _iterate_policies(
     """The number of policies evaluated, and what went wrong if the last one is not stable."""
     samples = solver.samples
     n_pieces = len(ended) * max(samples.shape[0], 4) // PIECE_VALUES
-    parts = pieces(len(ended), max(n_pieces, samples.next_features.size // PIECE_ENTRIES))
+    parts = pieces(len(ended), max(n_pieces, samples.next_features.size // PIECE_ENTRIES) // 2 * 2)
     next_features = [samples.next_features[part] for part in parts]
     masks = [None if choices is None else choices[part].view(np.uint8) for part in parts]
     n_threads = samples.n_threads if len(parts) >= 8 or samples.next_features.size > 1 << 21 else 1

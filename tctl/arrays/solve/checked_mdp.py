@@ -19,8 +19,6 @@ ROW_SLOP = {2: 1e-3, 4: 1e-5}
 DOUBLE_SLOP = 1e-8
 # Enough work to repay starting a thread.
 THREAD_ENTRIES = 150_000
-# Up to here, solving a policy's equations costs less than a few sweeps steered from Python.
-FEW_STATES = 48
 
 
 class Rows(NamedTuple):
@@ -67,7 +65,7 @@ def checked_mdp(P: Any, R: Any, gamma: float, *, episodic: bool, n_threads: int 
         )
     rows = sparse_rows(P) if sparse else dense_rows(as_floats(P)[None])
     slop = row_slop(P.dtype)
-    mdp = measured(rows, rewards, gamma, slop, n_threads, look_ahead=gamma < 1 and len(rewards) > FEW_STATES)
+    mdp = measured(rows, rewards, gamma, slop, n_threads)
     if mdp is None:
         _explain_entries(rows, rewards)
     if mdp.greatest_sum > 1 + slop or (mdp.least_sum < 1 - slop and not episodic):
@@ -86,20 +84,14 @@ def row_slop(dtype: np.dtype[Any]) -> float:
 
 
 def measured(
-    rows: Rows,
-    rewards: Floats,
-    gamma: float,
-    slop: float,
-    n_threads: int | None,
-    by_action: bool = False,
-    look_ahead: bool = False,
+    rows: Rows, rewards: Floats, gamma: float, slop: float, n_threads: int | None, by_action: bool = False
 ) -> CheckedMdp | None:
     """The MDP, whatever its rows sum to, or None if an index, a probability or a reward is invalid."""
     n_states, n_actions = rewards.shape
     affordable = len(rows.data) // THREAD_ENTRIES
     n_threads = min(thread_count(n_threads), affordable) if affordable > 1 else 1
     arrays = ArrayMdp(*rows, rewards, gamma, by_action, n_threads)
-    if (found := arrays.check(slop, look_ahead)) is None:
+    if (found := arrays.check(slop)) is None:
         return None
     least, greatest, drift, longest = found
     # A row's terms are added in several lanes, and a few more operations follow.

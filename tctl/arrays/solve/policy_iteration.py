@@ -22,10 +22,12 @@ from typing import Protocol
 import numpy as np
 
 from tctl.arrays.solve import steps
-from tctl.arrays.solve.checked_mdp import FEW_STATES, CheckedMdp
+from tctl.arrays.solve.checked_mdp import CheckedMdp
 from tctl.arrays.solve.steps import TIE_SHARE, Backup
 from tctl.errors import InputError
 
+# Up to here, solving a policy's equations costs less than a few sweeps steered from Python.
+FEW_STATES = 48
 FIRST_STEPS = 4
 # A model that needs more steps per policy, or more policies, than these mixes slowly.
 MOST_STEPS = 24
