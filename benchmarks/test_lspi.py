@@ -42,8 +42,8 @@ CASES = {
     # Samples, features, actions, type, target, rounds.
     "200k_samples_20_features_11_actions": (200_000, 20, 11, np.float64, 3, 9),
     "200k_samples_float32": (200_000, 20, 11, np.float32, None, 5),
-    "1k_samples_8_features_4_actions": (1000, 8, 4, np.float64, None, 50),
-    "50k_samples_200_features_4_actions": (50_000, 200, 4, np.float64, None, 3),
+    "1k_samples_8_features_4_actions": (1000, 8, 4, np.float64, 2, 50),
+    "50k_samples_200_features_4_actions": (50_000, 200, 4, np.float64, 3, 3),
     "100k_samples_5_features_500_actions": (100_000, 5, 500, np.float64, None, 2),
 }
 

@@ -25,7 +25,7 @@ CASES = {
     "10M_steps_in_one_episode": (10_000_000, 10_000_000, 10_000_000, np.float64, None),
     "10M_one_step_episodes": (10_000_000, 1, 1, np.float64, None),
     "100k_steps": (100_000, 1, 30, np.float64, None),
-    "1k_steps": (1000, 1, 30, np.float64, None),
+    "1k_steps": (1000, 1, 30, np.float64, 1),
 }
 
 

@@ -81,4 +81,4 @@ def test_solve_500_actions(race, size):
 def test_solve_dense(race, size):
     n_states, rng = size(1000, 60), np.random.default_rng(0)
     P, R = rng.dirichlet(np.ones(n_states), 5 * n_states), rng.normal(size=(n_states, 5))
-    race_quantecon(race, P, R, 0.95, steps=4, calls=3)
+    race_quantecon(race, P, R, 0.95, steps=4, target=2, calls=3)

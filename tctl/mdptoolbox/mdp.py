@@ -4,7 +4,8 @@ Each is made from a model of S states and A actions, and its `run` sets `policy`
 a change in the values is its greatest entry minus its least. Methods that stop on a span return their last
 iterate as `V`, which can be far from the policy's value; `tctl.solve` gives exact values.
 
-The stopping rules are pymdptoolbox's wherever those keep their promise. docs/mdptoolbox.md lists the others.
+The stopping rules are pymdptoolbox's wherever those keep their promise. With no discount a small span
+promises nothing: use `PolicyIteration` or `tctl.solve`.
 """
 
 import math
@@ -55,9 +56,12 @@ BATCH = 100 * WINDOW
 class MDP:
     """What the solvers share. To write your own, subclass it and define `run`.
 
+    A subclass may call or override `_startRun`, `_endRun` and `_bellmanOperator(V=None)`, which returns a
+    policy and finite new values. The solvers call them where the originals do.
+
     Args:
         transitions: Probabilities of shape (A, S, S), or A dense or sparse matrices.
-        reward: Shape (S,), (S, A) or (A, S, S).
+        reward: Shape (S,), (S, A) or (A, S, S). In shape (S, A), -inf marks an unavailable action.
         discount: Above 0, and at most 1. None stands for 1.
         epsilon: Kept as an attribute for the solver's stopping rule, unless it is None.
         max_iter: Kept in the same way.
@@ -266,6 +270,12 @@ class FiniteHorizon(MDP):
 class PolicyIteration(MDP):
     """Evaluate a policy, take the greedy one, and stop when that changes nothing.
 
+    Unlike the original, it stops on returning to any earlier policy, and finishes exactly an iterative
+    evaluation that takes over 10,000 steps. With a discount of 1 it runs `tctl.solve`, which picks its own
+    first policy and refuses unbounded values.
+
+    A subclass may call or override `_computePpolicyPRpolicy`, `_evalPolicyMatrix` and `_evalPolicyIterative`.
+
     Args:
         transitions: Probabilities of shape (A, S, S), or A dense or sparse matrices.
         reward: Shape (S,), (S, A) or (A, S, S).
@@ -413,6 +423,9 @@ _OWN_METHODS = {
 class PolicyIterationModified(PolicyIteration):
     """Follow each backup with a few steps of its policy, until the policy is `epsilon`-optimal.
 
+    Unlike the original, it finishes exactly where one huge reward would leave the stop to rounding error, and
+    after 100,000 backups with no discount. If the values are then unbounded, it warns.
+
     Args:
         transitions: Probabilities of shape (A, S, S), or A dense or sparse matrices.
         reward: Shape (S,), (S, A) or (A, S, S).
@@ -524,6 +537,9 @@ class QLearning(MDP):
 class RelativeValueIteration(MDP):
     """Maximise the reward per step in the long run, with no discount.
 
+    On a periodic chain the original never settles. This one takes half steps after 500 iterations, if the
+    span has stopped falling.
+
     Args:
         transitions: Probabilities of shape (A, S, S), or A dense or sparse matrices.
         reward: Shape (S,), (S, A) or (A, S, S).
@@ -588,6 +604,10 @@ class RelativeValueIteration(MDP):
 
 class ValueIteration(MDP):
     """Back up the values until the greedy policy is `epsilon`-optimal.
+
+    The original overwrites your `max_iter`, and this one honours it. Its default is one backup short, so one
+    more mends `policy`; `V` and `iter` are the original's. With no discount, `tctl.solve` finishes a run that
+    reaches the default. If it cannot, as when values are unbounded, there is a warning.
 
     Args:
         transitions: Probabilities of shape (A, S, S), or A dense or sparse matrices.
@@ -675,7 +695,9 @@ class ValueIteration(MDP):
 class ValueIterationGS(ValueIteration):
     """Value iteration that uses each new value at once (Gauss-Seidel). One more sweep gives the policy.
 
-    As in pymdptoolbox, the sweeps do not call `_bellmanOperator`.
+    As in pymdptoolbox, the sweeps do not call `_bellmanOperator`. The original can stop far from the best
+    policy, when all values still rise or fall alike. This one goes on until it has shown the policy to be
+    `epsilon`-optimal. Whole numbers as `initial_value` do not make the values whole.
 
     Args:
         transitions: Probabilities of shape (A, S, S), or A dense or sparse matrices.

@@ -16,12 +16,15 @@ from tctl.simulate.user import RestaurantUser, user_or_default
 class Difficulty:
     """Some calls are hard. The logging system knows which, and skips the confirmations on the others.
 
+    In the log, closing without confirming then scores well, because it happens only on easy calls. A policy
+    learnt from it confirms too little. More calls do not help, and nor does holding some out.
+
     Args:
         hard_share: The share of calls that are hard.
         confuse: On a hard call, this takes the place of the user's `confuse`.
         penalty: What a hard call's score loses, whatever the system does.
         shortcut: On an easy call with no slot empty, the probability that the logging system closes instead
-            of following its policy.
+            of following its policy. With 0 there is no confounding.
 
     Example:
         The log does not show the difficulty, so it has no propensities either.

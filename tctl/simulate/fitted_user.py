@@ -56,6 +56,15 @@ class FittedUser(Result, RestaurantUser):
 def fit_user(corpus: Corpus, *, fallback: RestaurantUser | None = None, warn: bool = True) -> FittedUser:
     """Estimate the restaurant user's probabilities from dialogues in which both sides' acts are annotated.
 
+    The log has four act columns, which `restaurant(annotate=True)` writes as `ACT_COLUMNS`:
+
+    - `action`: the system's action.
+    - `user_act`: what the caller really did next: hang_up, silence, deny, or respond for any other response.
+      It is empty if the system ended the dialogue.
+    - `user_gives`: the slots that the caller gave, such as food+area.
+    - `misheard`: rejected, or the parts heard wrongly: slots, and yes_no for a swapped yes or no or a missed
+      objection. Without this column, `reject`, `confuse`, `flip`, `slip` and `notice` are not fitted.
+
     Args:
         corpus: A log read with `action=ACT_COLUMNS`, or with other names in that order. Without the last
             column, which says what was misheard, it needs the state columns food, area and price. A

@@ -156,21 +156,26 @@ def restaurant(
 ) -> Corpus:
     """Simulate scored calls to a system that must learn the caller's food, area and price.
 
-    Those three are the state columns. The corpus records each action's propensity, and a caller hangs up at
-    turn 100 at the latest.
+    The task is that of El Asri, Laroche and Pietquin (2014). The state columns food, area and price are each
+    empty, filled or confirmed. The actions are greet, close, and for each slot X ask_X, confirm_X and
+    implicit_X; `RestaurantUser` says how a turn goes. A call ends on a close or a hang-up, at turn 100 at the
+    latest, and is completed if all three values are right. Each action's propensity is recorded.
 
     Args:
         n: The number of dialogues.
         seed: A longer run with the same seed starts with the dialogues of a shorter one.
-        policy: A learnt policy, a function of the state, or a dict keyed by (food, area, price). Where it has
-            no advice, or is None, the system acts uniformly at random.
+        policy: A learnt policy, a function of the state, or a dict keyed by (food, area, price). It gives an
+            action, a dict of probabilities, or None to act uniformly at random, which is the default. It is
+            asked once about each state, so it cannot remember turns or draw at random itself.
         epsilon: The probability, at each turn, of acting uniformly at random instead.
         user: The caller. By default, `RestaurantUser()`.
         score: A function from the arrays (empty, right, wrong, turns) to scores, where the first three count
-            slots at the end. NaN leaves a dialogue unscored. By default, the paper's score.
+            slots at the end. NaN leaves a dialogue unscored. By default, the paper's score:
+            -3 empty + 0.25 right - 0.75 wrong - 0.015 turns.
         noise: The standard deviation of Gaussian noise on the scores.
         difficulty: Adds a hidden confounder of the actions and the scores. There are then no propensities.
         annotate: Also log what the caller did, for `fit_user`. The action then has the four `ACT_COLUMNS`.
+            They hold the caller's reply, so to fit a reward, read the saved log with `action` alone.
         n_threads: The most threads to use; by default, every allowed core. It changes no bit of the result.
 
     Example:

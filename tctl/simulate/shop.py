@@ -36,8 +36,9 @@ def shop_chats(
 ) -> list[dict[str, Any]]:
     """Simulate raw chats with a shop's support bot, for `tctl.read_transcripts`.
 
-    Three things lower a customer's rating, from 1 to 5: the bot asks for the order number again, its search
-    for the order fails, or it charges a fee for a return.
+    A rating, from 1 to 5, is 4.6 less three costs, with noise of 0.6. The bot asks for the order number again
+    (0.8 each time), its search for the order fails (1.8, in 12% of chats), or it charges a fee (1.2, on 30%
+    of returns).
 
     Args:
         n: The number of chats.

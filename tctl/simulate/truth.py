@@ -82,7 +82,8 @@ def best_policy(
     """The best action for each (food, area, price) that a local search on the exact score finds.
 
     No change of one state's action raises its true score. That does not prove it the best of all policies,
-    and the search leaves out those that choose at random or remember earlier turns.
+    and the search leaves out those that choose at random or remember earlier turns. The action for a state
+    that it never reaches means nothing.
 
     Args:
         user: The caller. By default, `RestaurantUser()`.

@@ -29,7 +29,8 @@ def wide_tutor(students: int = 200, *, seed: int = 0, effect: float = 0.3) -> Co
 
     Each student has one dialogue of 30 to 50 problems, with a reward per problem and no score. An example
     suits a student with `x7` from 0 up, with `x50` below 1.5, and with `x93` from 0.4 up. The three effects
-    add, so the best action is the one that two of them favour.
+    add, so the best action is the one that two of them favour. `x21`, `x71` and the student's ability move
+    the reward under either action. The measures come in correlated families of six.
 
     Args:
         students: The number of students.

@@ -52,7 +52,13 @@ def tutor(
 ) -> Corpus:
     """Simulate tutoring dialogues in which the tutor chooses its feedback at random.
 
-    A dialogue's score is a mark out of 100. Its group is its student, who has `pre` and `post` results.
+    The log has the shape of Tetreault and Litman's (2006). The actions are feedback, mixed and no_feedback,
+    and a dialogue has 25 on average. The state columns are correctness, certainty, student_move,
+    concept_repeated, frustration and percent_correct.
+
+    An answer is correct with the student's own chance, from 0.2 to 0.5, plus `effect` after the feedback that
+    `right_feedback` names. The score is a noisy mark out of 100, half of it for the last answer. A dialogue's
+    group is its student, whose gain from `pre` to `post` follows their mean score.
 
     Args:
         students: The number of students.

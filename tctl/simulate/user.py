@@ -12,6 +12,14 @@ from tctl.errors import InputError, finite_number
 class RestaurantUser:
     """A caller who wants one food, area and price, and the speech recogniser that hears them.
 
+    A turn has four stages.
+
+    1. The system acts. ask_X asks for X, and confirm_X reads it back for a yes or no. implicit_X mentions its
+       value, if it has one, and asks for the first other empty slot.
+    2. The caller hangs up, stays silent or responds. A response may deny the value read back, and give slots.
+    3. The recogniser rejects the response, or hears each part of it rightly or wrongly.
+    4. A denial empties the slot read back, and any other response confirms it. A value heard fills its slot.
+
     Each argument is a probability, or a triple of them for a slot that the caller has given never, once and
     more often. The defaults are judgements of what is plausible on a telephone line. They were fitted to no
     data and to no result.

@@ -11,6 +11,7 @@ from scipy.linalg.cython_blas cimport dgemm, dsyrk
 from scipy.linalg.cython_lapack cimport dpstrf, dtrtri
 
 from tctl._core.mdp.ragged_mdp cimport dense_dot
+from tctl._core.runtime.interrupts cimport interrupted, raise_abort
 from tctl._core.runtime.prefetch cimport prefetch
 from tctl._core.runtime.scratch cimport Scratch, free_scratch, open_scratch, reserve
 from tctl._core.runtime.types cimport i32, i64, u8
@@ -63,22 +64,20 @@ def add_products(
     cdef int k = left.shape[1], stride = out.shape[1], n_dealt
     cdef i64 n_right = stride // k, n_blocks = (stop_block - first_block) * n_right
     cdef i64 tile = 2 + min(2 * (stop - start), max(TILE_ENTRIES // k, max(k, MIN_PER_BLOCK) * n_blocks))
-    cdef i64 i, j, block, former, position, n_terms
+    cdef i64 i, j, block, former, position, n_terms, unheard = 0
     cdef double weight, one = 1
     cdef const double* source
     cdef double* target
-    cdef bint wanted
+    cdef bint wanted, aborted
     cdef Scratch scratch
     open_scratch(&scratch)
     cdef Term* terms = <Term*>reserve(&scratch, tile, sizeof(Term))
     cdef i64* ends = <i64*>reserve(&scratch, n_blocks + 1, sizeof(i64))
     cdef double* lefts = <double*>reserve(&scratch, tile * k, sizeof(double))
     cdef double* rights = <double*>reserve(&scratch, 0 if squares else tile * k, sizeof(double))
-    if scratch.failed:
-        free_scratch(&scratch)
-        raise MemoryError
+    aborted = scratch.failed
     with nogil:
-        while start < stop:
+        while start < stop and not aborted:
             n_terms = 0
             while start < stop and n_terms + 2 <= tile:
                 block = 0 if squares else right_blocks[start]
@@ -124,7 +123,10 @@ def add_products(
                         lefts + position * k, &k, &one, target, &stride,
                     )
                 position = ends[block]
+            aborted = interrupted(&unheard, n_terms * k * (k // 32 + 1))
     free_scratch(&scratch)
+    if aborted:
+        raise_abort()
 
 
 def add_rows(

@@ -46,6 +46,13 @@ def lstdq(
 ) -> LinearQ:
     """Fit a linear Q function of a given policy to a batch of n transitions.
 
+    There is no ridge, so one-hot features give the exact values of the counted model. The features' units
+    change no Q value. Collinear features get the weights of least norm, and a feature counts as collinear if
+    the others explain it to one part in a million: centre those that vary little around a large value, such
+    as timestamps. With `gamma=1`, a loop that pays nothing is worth 0.
+
+    BLAS is held to one thread meanwhile, so calls from several threads take turns.
+
     Args:
         features: The states' features, shape (n, k), dense or SciPy sparse.
         actions: Each sample's action, numbered from 0.
@@ -55,7 +62,7 @@ def lstdq(
         done: Whether the episode ends with this sample. False if its log merely stops there.
         gamma: The discount, from 0 to 1.
         n_actions: The number of rows of the weights. By default, as many as the other arguments imply.
-        sample_weight: How many times each sample counts.
+        sample_weight: How many times each sample counts. A weight of 0 leaves it out.
         n_threads: The most threads to use; by default, every allowed core. It changes no bit of the result.
 
     Raises:
@@ -110,6 +117,9 @@ def lspi(
 ) -> LinearQ:
     """Learn a linear Q function and its greedy policy from a batch of n transitions.
 
+    It starts from the policy that is greedy in the immediate reward, evaluates each policy as `lstdq` does,
+    and stops when no next state changes its action.
+
     Args:
         features: The states' features, shape (n, k), dense or SciPy sparse.
         actions: Each sample's action, numbered from 0.
@@ -118,7 +128,7 @@ def lspi(
         done: Whether the episode ends with this sample. False if its log merely stops there.
         gamma: The discount, from 0 to 1.
         n_actions: The number of rows of the weights. By default, as many as the other arguments imply.
-        sample_weight: How many times each sample counts.
+        sample_weight: How many times each sample counts. A weight of 0 leaves it out.
         next_allowed: Which actions may be chosen in each next state, shape (n, n_actions). Among them, one
             that was never sampled with any of that state's features is a last resort.
         max_iter: The most policies to evaluate.
@@ -130,7 +140,8 @@ def lspi(
             unknowns would have to be factorised.
 
     Warns:
-        TctlWarning: The policies cycle, or `max_iter` was reached. The result's `converged` is then False.
+        TctlWarning: The policies cycle, or `max_iter` was reached. The result's `converged` is then False,
+            and its weights are the last policy's.
 
     Example:
         In the only state, action 0 pays 2 and stays, and action 1 pays 3 and ends. Staying is worth more.

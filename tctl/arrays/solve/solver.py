@@ -22,8 +22,11 @@ class Solution(Result):
     Attributes:
         values: The optimal value of each state, shape (S,).
         q: The optimal value of each action in each state, shape (S, A); -inf where it is unavailable.
-        policy: A best action for each state, shape (S,); -1 where there is none.
-        error_bound: No entry of `values` is further than this from the exact answer.
+        policy: A best action for each state, shape (S,); -1 where there is none. With `gamma=1`, follow
+            this and not the largest `q`: waiting for free ties there with collecting the reward.
+        error_bound: No entry of `values` is further than this from the exact answer. Rounding keeps it above
+            about 1e-15 of the largest value, over 1 - gamma. With `gamma=1` it bounds the distance to the
+            exact value of `policy`, on which no action gains more than rounding error.
         n_iter: The number of policies evaluated.
         converged: Whether `error_bound` is within the tolerance. If not, `solve` has warned.
 
@@ -64,11 +67,12 @@ def solve(
 
     Args:
         P: Transition probabilities, shape (S * A, S), dense or SciPy sparse. Row s * A + a belongs to action
-            a in state s.
-        R: Expected rewards, shape (S, A). -inf marks an unavailable action.
+            a in state s, and sums to 1 within 1e-8 (1e-5 in float32, 1e-3 in float16). Sparse input stays
+            sparse, and CSR with float64 data and int32 indices is not copied.
+        R: Expected rewards, shape (S, A). -inf marks an unavailable action, whose row may be empty.
         gamma: The discount, from 0 to 1. With 1, every state must be able to end its episode, or to reach
             states where it can earn 0 for ever.
-        tol: The largest error to accept in any value.
+        tol: The largest error to accept in any value. If every value is below 1, it shrinks in proportion.
         episodic: Allow rows that sum to less than 1, and states with no action. Episodes end there.
         max_iter: The most policies to evaluate.
         n_threads: The most threads to use; by default, every allowed core. It changes no bit of the result.

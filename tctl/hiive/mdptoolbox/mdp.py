@@ -1,7 +1,13 @@
 """The solvers of `tctl.mdptoolbox.mdp`, with mdptoolbox-hiive's interface.
 
-The discount is called `gamma`. `ValueIteration`, `PolicyIteration` and `QLearning` keep `run_stats`, a dict
-per recorded iteration, and Q-learning has schedules and a callback. docs/mdptoolbox.md lists the differences.
+The discount is called `gamma`. `ValueIteration`, `PolicyIteration` and `QLearning` keep statistics:
+
+- `run_stats`, which `run` returns, has a dict every `run_stat_frequency` iterations. Its keys are "State",
+  "Action", "Reward", "Error", "Time", "Max V", "Mean V" and "Iteration". Q-learning adds "Alpha", "Epsilon"
+  and "Gamma".
+- `error_mean` and `v_mean` have, for each hundred rows, the mean "Error" and an array of "Mean V". As in the
+  fork, value iteration's `v_mean` is empty.
+- `p_cumulative` has (iteration, policy) for each row whose policy is new.
 """
 
 import time
@@ -179,7 +185,8 @@ class QLearning(RecordingSolver, MDP):
         epsilon, epsilon_decay, epsilon_min: The same for the chance of a random action.
         n_iter: The number of steps, at least 10,000.
         iter_callback: Called after each step with its state, action and next state. If it returns true, the
-            walk jumps to a random state. Without a callback, it does so every hundred steps.
+            walk jumps to a random state. Without a callback, it does so every hundred steps. It may read the
+            solver, set `alpha` or `epsilon`, and change `Q` in place.
         run_stat_frequency: The steps per row of `run_stats`. By default, one per 10,000 of `n_iter`.
 
     Attributes:
@@ -319,8 +326,8 @@ class ValueIteration(RecordingSolver, mdp.ValueIteration, MDP):
     Args:
         transitions, reward, gamma, skip_check: As in `MDP`.
         epsilon: The most value that the policy may lose in any state, if `gamma` is below 1.
-        max_iter: The most backups if `gamma` is 1, by default 1000. Otherwise it is replaced by as many as
-            `epsilon` can need.
+        max_iter: The most backups if `gamma` is 1, by default 1000. Otherwise, as in the fork, it is
+            replaced by as many as `epsilon` can need. To stop early, set the attribute before `run`.
         initial_value: The first values: one number, or one per state.
         run_stat_frequency: The iterations per row of `run_stats`. By default, one per 10,000 of `max_iter`.
 
