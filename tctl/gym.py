@@ -31,7 +31,10 @@ __all__ = ["LearntReward", "RestaurantEnv"]
 class RestaurantEnv(gymnasium.Env[int, int]):
     """One call per episode. The reward is the call's score on its last step, and 0 before.
 
-    An observation indexes `state_labels`, and an action indexes `action_labels`.
+    An observation indexes `state_labels`, and an action indexes `action_labels`. The agent sees neither
+    whether a value is right nor the difficulty. An episode terminates when the system closes or the caller
+    hangs up, by turn 100, and its last `info` has `score` and `completed`. Importing `tctl.gym` registers it
+    as "tctl/Restaurant-v0".
 
     Args:
         user, score, noise, difficulty: As in `tctl.simulate.restaurant`.
@@ -122,7 +125,8 @@ class LearntReward(gymnasium.Wrapper[Any, Any, Any, Any], gymnasium.utils.Record
     """Replaces an environment's reward with a fitted model's. The old one goes to info["original_reward"].
 
     Only `terminated` ends a dialogue. A truncated step leads to an ordinary state, to bootstrap from.
-    A step that only resets the environment, as under `Autoreset`, pays 0.
+    A step that only resets the environment, as under `Autoreset`, pays 0. Train with the discount
+    `model.discount`. For a vector environment, wrap each copy.
 
     Args:
         env: The environment to wrap.

@@ -25,12 +25,18 @@ def trl_reward(
 ) -> Callable[..., list[float | None]]:
     """A reward function for `reward_funcs=` of TRL's `GRPOTrainer`: the return of each prompt and completion.
 
-    That trainer takes one number per completion, so every turn of a run gets the same credit.
+    That trainer takes one number per completion, so every turn of a run gets the same credit, and what you
+    gain is a score for runs that nobody rated. Audit a reward before you train on it.
+
+    By default `ContentReward` does not read the agent's prose, so it hardly tells two replies apart until
+    something answers them. For a policy that writes only prose, fit with `agent_text=True`, which lets words
+    alone earn reward. A completion that cannot be read gets the lowest reward so far, with a warning.
 
     Args:
         model: One that was fitted on transcripts.
         group: The dataset's column that names each prompt's task, if the model was fitted with groups.
-        done: Whether a completion ends its conversation.
+        done: Whether a completion ends its conversation. Pass False if it is one turn of a longer one, since
+            an early ending earns little.
         features: The feature function, if the model was fitted with one.
 
     Returns:
@@ -110,6 +116,10 @@ def advantages(
 
     It is the reward still to come from that turn on, less its mean over the group's runs at the same turn. So
     the first turn gets GRPO's advantage, unscaled, and a later one is not blamed for what came before it.
+    A run that has ended counts 0 in that mean, and a run alone in its group keeps its own values.
+
+    Give each token of a turn that turn's advantage: in `inputs["advantages"]` of a subclass of TRL's
+    `GRPOTrainer`, or in verl's `data.batch["advantages"]`. Neither has been run in a trainer.
 
     Args:
         model: One that was fitted on transcripts, or any model if `runs` is a corpus.

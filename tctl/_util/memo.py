@@ -24,18 +24,20 @@ class Memo(dict[Any, Any]):
 
 
 def remember(known: dict[Any, Any], value: Any, answer: Any) -> None:
-    """Keep an answer, if it must hold for every equal value. A full dict starts afresh."""
-    if _equal_means_same_label(value):
-        if len(known) >= MOST_REMEMBERED:
-            known.clear()
-        known[value] = answer
+    """Keep an answer, if it must hold for every equal value."""
+    if can_stand_for_equals(value):
+        keep(known, value, answer)
 
 
-def _equal_means_same_label(value: Any) -> bool:
+def keep(known: dict[Any, Any], value: Any, answer: Any) -> None:
+    """A full dict starts afresh."""
+    if len(known) >= MOST_REMEMBERED:
+        known.clear()
+    known[value] = answer
+
+
+def can_stand_for_equals(value: Any) -> bool:
     """Not so for a fraction, which is spelt differently at each precision, nor for what can be changed."""
     if isinstance(value, tuple):
-        for part in value:  # noqa: SIM110 (a generator adds a tenth to the time of a new turn)
-            if type(part) not in _COMMONEST and not _equal_means_same_label(part):
-                return False
-        return True
+        return _COMMONEST.issuperset(map(type, value)) or all(map(can_stand_for_equals, value))
     return isinstance(value, _PLAIN) or (isinstance(value, float) and value.is_integer())

@@ -29,7 +29,7 @@ def walk(
     rows: list[Row] = []
     for message in messages:
         if message.role == "assistant":
-            tools = [tool_label(call.name) for call in message.calls]
+            tools = [tool_label(call.name) for call in message.calls] if message.calls else ()
             action = tools[0] if len(tools) == 1 else action_of(tools) if tools else message.act or REPLY
             turns.append(message.index)
             rows.append((last_input, last_tool, errors, n_used, action))

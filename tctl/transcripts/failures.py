@@ -1,4 +1,9 @@
-"""Whether a tool's result says that the call failed."""
+"""Whether a tool's result says that the call failed. The first of these that says anything settles it:
+
+1. the format's own flag, such as `is_error`, Vercel's `output-error` or a span's error status;
+2. the top level of a result that is a JSON object: `error`, `success`, `ok`, `status` or an exit code;
+3. how its text starts, also inside a wrapper such as {"output": ...}. "Error rate: 0.0%" is no failure.
+"""
 
 import re
 from typing import Any, TypedDict
@@ -32,8 +37,8 @@ _WORDINGS = re.compile(
     re.VERBOSE,
 )
 _EXIT_CODES = ("exit_code", "exitCode", "returncode", "return_code")
-_WRAPPERS = ("result", "output", "content", "text", "response", "value", "message", "outcome")
-_MOST_WRAPPERS = 5
+_WRAPPERS = {"result", "output", "content", "text", "response", "value", "message", "outcome"}
+_MOST_WRAPPERS, _SHORT = 5, 200
 _KEYS = dict.fromkeys((*FLAGS, *_EXIT_CODES, *_WRAPPERS, "metadata", "type"), Any)
 _Telling = TypedDict("_Telling", _KEYS, total=False)  # type: ignore[misc]
 # It skips the rest of a result, which may be megabytes, without making objects of it.
@@ -56,6 +61,10 @@ def verdict(holder: Object) -> bool | None:
     return False if any(flag is False for flag in errors) or any(flag is True for flag in successes) else None
 
 
+def _has_stem(text: str) -> bool:
+    return any(map(text.lower().__contains__, STEMS))
+
+
 def _json_reports_failure(text: str, depth: int) -> bool:
     try:
         held = _TELLING_PARTS.decode(text)
@@ -70,7 +79,10 @@ def reports_failure(result: Any, depth: int = 0) -> bool:
     """Whether a result, as text or as JSON, is worded as a failure."""
     if isinstance(result, str):
         if result.lstrip()[:1] in ("{", "[", '"'):
-            return _json_reports_failure(result, depth) and any(map(result.lower().__contains__, STEMS))
+            # Most results fail both tests, so the quicker goes first.
+            if len(result) < _SHORT:
+                return _has_stem(result) and _json_reports_failure(result, depth)
+            return _json_reports_failure(result, depth) and _has_stem(result)
         return _WORDINGS.match(result) is not None
     if depth == _MOST_WRAPPERS:
         return False
@@ -85,7 +97,11 @@ def reports_failure(result: Any, depth: int = 0) -> bool:
     if (flag := verdict(result)) is not None:
         return flag
     for holder in (result, result.get("metadata")):
-        for code in map(holder.get, _EXIT_CODES) if isinstance(holder, dict) else ():
-            if type(code) is int:
-                return code != 0
-    return any(reports_failure(result[key], depth + 1) for key in _WRAPPERS if key in result)
+        if isinstance(holder, dict) and not holder.keys().isdisjoint(_EXIT_CODES):
+            for code in map(holder.get, _EXIT_CODES):
+                if type(code) is int:
+                    return code != 0
+    for key in result.keys() & _WRAPPERS:  # noqa: SIM110 (a live agent would wait for the generator)
+        if reports_failure(result[key], depth + 1):
+            return True
+    return False

@@ -64,19 +64,42 @@ def read_transcripts(
 ) -> Corpus:
     """Load conversations of chat messages, with a decision per assistant message.
 
-    A field may be a dotted path, such as "eval.passed". The words and the tool calls go to `corpus.content`,
-    and `corpus.turns` is each decision's index among its conversation's messages.
+    A conversation is an object with its messages and outcomes, or a bare list of messages. Without a
+    `messages` field, `prompt` and `completion` are read one after the other, as are `input` and `output`.
+    A field may be a dotted path, such as "eval.passed" or "ratings.0.stars". A conversation without an
+    assistant message is left out, with a warning.
+
+    The action is the tool's name, several different names sorted and joined as "fetch+search", or "reply".
+    The state is `transcript_features` of the messages before. A response's text and calls are one decision,
+    even if they are logged as separate items. `corpus.turns` is each decision's index among its
+    conversation's messages. Words, arguments and results go to `corpus.content`; system prompts, reasoning
+    and attachments do not.
+
+    A result has failed if its format's flag says so, such as `is_error`. Without one, its JSON decides
+    (`error`, `success`, `ok`, `status`, an exit code), or else how its text starts ("Error", a traceback).
+
+    Calls in a message's text are read if they are tagged (`<tool_call>`, `<function=...>`, ReAct's
+    "Action Input:") or are the whole text. Other text that looks like a call is a reply, with a warning. A
+    result that follows no call is refused, as is a part or key of an unknown kind that could hold a call.
+
+    In Langfuse and OTLP traces, each call of the model is a decision, except inside a tool; filter out side
+    calls such as a guardrail's. Traces that share a session id, or else the `dialogue` fields if given, are
+    one conversation, rebuilt in OpenAI's chat format. Its fields are `trace_id`, `session_id`, the traces'
+    own, and `scores.NAME`, the mean of its scores of that name. All spans are held in memory.
 
     Args:
         source: A JSON, JSON Lines or Parquet file, a list or folder of them, a table with a conversation
-            per row, or the conversations themselves.
+            per row, or the conversations themselves, whose messages may be an SDK's own objects. JSON Lines
+            is streamed, so prefer it for large logs. Files may be packed as .gz, .bz2 or .zst.
         format: "auto" tells the dialect from each message's keys. "openai", "responses", "anthropic",
             "gemini", "otel", "langchain", "vercel", "sharegpt", "atif", "rasa", "langfuse" or "otlp"
             refuses any other.
         messages: The field with the messages. A dialect's own, such as `steps`, stands in for the default.
         score, completed, truncated, pre, post: The fields with the outcomes that `read` has columns for.
-        dialogue: The field or fields that make the id. None gives the position, from 0.
-        group: The field or fields whose conversations splits keep together.
+        dialogue: The field or fields that make the id. Several are joined with "/". None gives the
+            position, from 0.
+        group: The field or fields whose conversations splits keep together. Set it when a task is run more
+            than once.
         features: A function `(new_messages, before)` that adds features to those of `transcript_features`.
             It is called before each decision and at the end, with the messages since its last call, as
             logged, and what it returned then (`{}` at first). It returns a dict of labels, with the same
@@ -84,7 +107,8 @@ def read_transcripts(
             A function of one argument gets all the messages so far, which is slow in long runs, and
             replaces the default features. A model saves only the function's name.
         state: The features to keep, or None for all.
-        numbers: Numeric fields of messages that a live agent knows, such as a recogniser's confidence.
+        numbers: Numeric fields of messages that a live agent knows, such as a recogniser's confidence. A
+            decision gets the last value before the next decision.
         hidden: Numbers or flags per conversation that are known only afterwards.
         keep: Labels per conversation, to slice by.
         scores, scores_id: A table of outcomes, as in `read`. Without `dialogue`, it is joined on the field
@@ -98,6 +122,10 @@ def read_transcripts(
         >>> corpus = tctl.read_transcripts([{"messages": chat, "score": 1}])
         >>> tctl.log_table(corpus).to_dict()["action"]
         ['search', None]
+        >>> def asked(new_messages, before):
+        ...     return {"asked": before.get("asked", False) or "?" in str(new_messages)}
+        >>> tctl.read_transcripts([chat], features=asked, state=["last_input", "asked"]).features
+        ('last_input', 'asked')
     """
     check_features(features)
     check_format(format, EXPORTS)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tctl._util.types import Flags, Integers
 from tctl.data.content import Content
@@ -19,6 +20,7 @@ from tctl.errors import InputError, TctlWarning
 from tctl.io.columns import Batch, Source
 from tctl.io.formats.frames import BATCH_ROWS
 from tctl.io.log import read
+from tctl.transcripts.dialects.bare_calls import CALL_IN_PROSE, RESULT_AS_WORDS
 from tctl.transcripts.turns import ChatColumns
 
 _ROLES = ("score", "completed", "truncated", "group", "pre", "post", "turn", "reward", "propensity")
@@ -85,6 +87,7 @@ def to_corpus(
     if content.calls is not None and not len(content.calls.values):
         content = replace(content, calls=None)
     positions = np.concatenate([part.positions for part in parts])
+    _tell_of_calls_in_prose(content, positions, logged, place)
     if len(corpus) < len(logged) or corpus.n_decisions < len(positions):
         kept = _firsts(logged, lengths)
         content, positions = content.take(np.flatnonzero(lengths), lambda: kept), positions[kept]
@@ -109,6 +112,28 @@ def _tell_of_silent(silent: Flags, place: Callable[[int], str]) -> None:
             f"Left out {silent.sum():,} of {len(silent):,} conversations, which have no assistant message "
             f"and so no decision. The first is {place(int(silent.argmax()))}. Match results to conversations "
             "by id.",
+            TctlWarning,
+            stacklevel=4,
+        )
+
+
+def _tell_of_calls_in_prose(
+    content: Content, positions: Integers, lengths: Integers, place: Callable[[int], str]
+) -> None:
+    """A reply that a user answered in words of their own was shown to them, and called nothing."""
+    is_unanswered = pc.match_substring_regex(content.text["user"], RESULT_AS_WORDS).fill_null(True)
+    doubtful = is_unanswered.to_numpy(zero_copy_only=False)
+    if content.calls is not None:
+        doubtful &= np.diff(content.calls.offsets) == 0
+    replies = np.flatnonzero(doubtful)
+    texts = content.text["agent"].take(replies)
+    replies = replies[pc.match_substring_regex(texts, CALL_IN_PROSE).to_numpy(zero_copy_only=False)]
+    if len(replies):
+        first = int(np.searchsorted(np.cumsum(lengths), replies[0], "right"))
+        warnings.warn(
+            f"What looks like a tool call, written as text, was read as a reply in {len(replies):,} of the "
+            f"agent's messages. The first is {place(first)}, message {positions[replies[0]]}. If "
+            "they are calls, parse them into 'tool_calls'.",
             TctlWarning,
             stacklevel=4,
         )

@@ -377,3 +377,20 @@ def test_mutated_messages_are_read_or_refused(write):
             except InputError:
                 continue
     assert 0.1 * ROUNDS < read < ROUNDS
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'stock(item="tea")',
+        'Let me look.\n```json\n{"name": "stock", "arguments": {}}\n```',
+        "Thought: I should look.\nAction 1: Search[tea]",
+        "Calling: shop.stock('tea')",
+    ],
+)
+def test_a_call_in_free_text_is_told_of_unless_a_user_answers_it(text):
+    for answer in ([], [user("Observation 1: 3 boxes")], [reply()]):
+        with pytest.warns(tctl.TctlWarning, match="1 of the agent's .* conversation 1, message 1"):
+            tctl.read_transcripts([[user(), reply()], [user(), reply(text), *answer]])
+    with warnings.catch_warnings(action="error"):
+        tctl.read_transcripts([[user(), reply(text), user("Thanks"), reply("Use it (or not).")]])

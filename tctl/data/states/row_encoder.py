@@ -103,7 +103,7 @@ class RowEncoder:
     def code_values(self, state: Any) -> tuple[int, ...]:
         """A dict of raw values as this model's label codes."""
         try:
-            values = [state[name] for name in self.names]
+            values = self._values_of(state)
         except LookupError, TypeError:
             raise InputError(
                 f"A state must be a dict with the keys {list(self.names)}, not {state!r}."
@@ -146,6 +146,11 @@ class RowEncoder:
             return key
 
         return with_bins if binned else values
+
+    @cached_property
+    def _values_of(self) -> Callable[[Any], Sequence[Any]]:
+        names = self.names
+        return itemgetter(*names) if len(names) > 1 else lambda state: [state[name] for name in names]
 
     @cached_property
     def _memos(self) -> list[Memo]:

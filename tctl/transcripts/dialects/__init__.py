@@ -51,14 +51,20 @@ def neutral(logged: list[Any], format: str = "auto", start: int = 0) -> list[Mes
 
 
 def unpaired(logged: list[Any], format: str = "auto", start: int = 0) -> list[Message]:
+    may_be_plain, messages = format in ("auto", "openai"), []
+    for index in range(start, len(logged)):
+        if not may_be_plain or (plain := plain_message(logged[index], index)) is None:
+            break
+        messages.append(plain)
+    else:
+        return messages
     transcript = Transcript(dialects_for(format))
-    may_be_plain, all_plain = format in ("auto", "openai"), True
+    transcript.messages = messages
     try:
-        for transcript.index, message in enumerate(logged[start:], start):
+        for transcript.index, message in enumerate(logged[index:], index):
             if may_be_plain and (plain := plain_message(message, transcript.index)):
-                transcript.messages.append(plain)
+                messages.append(plain)
             else:
-                all_plain = False
                 read_message(message, transcript, format)
     except InputError as error:
         raise InputError(f"message {transcript.index}: {error}") from None
@@ -66,9 +72,8 @@ def unpaired(logged: list[Any], format: str = "auto", start: int = 0) -> list[Me
         raise InputError(
             f"message {transcript.index}: its content is nested too deeply. Flatten it."
         ) from None
-    if not all_plain:
-        find_bare_calls(transcript.messages)
-    return transcript.messages
+    find_bare_calls(messages)
+    return messages
 
 
 def dialects_for(format: str) -> tuple[Dialect, ...]:

@@ -1,4 +1,7 @@
-"""Anthropic's Messages API, with the same blocks as Claude Code wraps them and as Bedrock spells them."""
+"""Anthropic's Messages API, with the same blocks as Claude Code wraps them and as Bedrock spells them.
+
+The blocks of a streamed message, logged one by one, are one decision. A sub-agent's messages are left out.
+"""
 
 from tctl.transcripts.dialects import openai_chat
 from tctl.transcripts.dialects.base import (

@@ -1,4 +1,9 @@
-"""Calls that are written in a message's text with no tag around them, and results that are sent as words."""
+"""Calls that are written in a message's text with no tag around them, and results that are sent as words.
+
+A text is a call if it is nothing but a call's JSON (Llama, xLAM) or a list such as [stock(item="tea")]
+(Llama, ToolACE). A user's message that follows is its result if it starts with a label such as
+"Observation:", or with a JSON object.
+"""
 
 import json
 import re
@@ -20,10 +25,14 @@ _QUOTED_ARGUMENTS = re.compile(
 )
 _TOKEN = re.compile(r""""(?:[^"\\]|\\.)*+"?|(?<!\w)'(?:[^'\\]|\\.)*+'?|[][(){},]""", re.DOTALL)
 _LISTED_CALL = re.compile(r"\s*(/?\w[^=]{0,200}?)\(((?:[\w$][^=(),]{0,80}=.*)?)\)\s*", re.DOTALL)
-_AS_RESULT = re.compile(
-    r"""\s*(?:(?:observation|(?:tool|function)[ _](?:response|result|output))s?:\s*|(?=\[?\s*\{\s*["']))""",
-    re.IGNORECASE,
+_RESULT_LABEL = r"(?:observation|(?:tool|function)[ _](?:response|result|output))s?"
+_AS_RESULT = re.compile(rf"""\s*(?:{_RESULT_LABEL}:\s*|(?=\[?\s*\{{\s*["']))""", re.IGNORECASE)
+#: For Arrow. Among prose, these may be calls or may only be shown, so they are read as words, with a warning.
+CALL_IN_PROSE = (
+    rf"""["'](?:{"|".join(_NAME_KEYS)})["']: ?["'][\w.-]+["'],\s*["'](?:{"|".join(_ARGUMENT_KEYS)})["']:"""
+    r"""|(?:^|\n|: )[\w.]+\((?:\w+=|["'{]).*\)\s*$|(?:^|\n)Action(?: \d+)?: *[\w.]+[\[(]"""
 )
+RESULT_AS_WORDS = rf"""(?i)^\s*(?:{_RESULT_LABEL}(?: \d+)?:|\[?\s*\{{\s*["'])"""
 
 
 def find_bare_calls(messages: list[Message]) -> None:

@@ -1,4 +1,8 @@
-"""OpenAI's Responses API and Agents SDK, in which each call and each result is an item of its own."""
+"""OpenAI's Responses API and Agents SDK, in which each call and each result is an item of its own.
+
+A response's text and calls are one decision. A tool that OpenAI runs is a call with its result, and the
+words after it are the next decision.
+"""
 
 from functools import partial
 

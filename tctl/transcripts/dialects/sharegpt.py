@@ -1,4 +1,7 @@
-"""ShareGPT, with the roles that LLaMA-Factory adds for tools."""
+"""ShareGPT, with the roles that LLaMA-Factory adds for tools.
+
+Calls in a row, each under a role such as function_call, are one decision.
+"""
 
 from tctl.transcripts.dialects import openai_chat
 from tctl.transcripts.dialects.base import Dialect, Transcript

@@ -1,4 +1,8 @@
-"""Calls and results that are written in a message's text, as open models' chat templates have them."""
+"""Calls and results that are written in a message's text, as open models' chat templates have them.
+
+Qwen, Hermes, GLM and Glaive write <tool_call>, <functioncall> or <function=name>. ReAct and ToolBench write
+"Action:" and then "Action Input:". The markers of other templates, such as [TOOL_CALLS], are refused.
+"""
 
 import re
 

@@ -1,4 +1,7 @@
-"""The Vercel AI SDK: its model messages, and its UI messages, each of which holds a whole run of steps."""
+"""The Vercel AI SDK: its model messages, and its UI messages, each of which holds a whole run of steps.
+
+Each step is a decision, and all of a message's decisions have its index.
+"""
 
 from tctl.transcripts.dialects import openai_chat
 from tctl.transcripts.dialects.base import Dialect, Mark, PartReader, Piece, Transcript, call, nothing, result
