@@ -2,7 +2,8 @@
 
 from libc.math cimport sqrt
 from libc.string cimport memset
-from scipy.linalg.cython_blas cimport dsyrk
+from scipy.linalg.cython_blas cimport dsyrk, dtrsm
+from scipy.linalg.cython_lapack cimport dpotrf, dtrtri
 
 from tctl._core.runtime.interrupts cimport interrupted, raise_abort
 from tctl._core.runtime.types cimport i32, i64, step_t, u8
@@ -34,7 +35,7 @@ def accumulate(
     i64 n_columns,
     i64 n_outcomes,
 ):
-    """Σ weight·x·xᵀ over some dialogues, which have an entry each in `weights`.
+    """Half of Σ weight·x·xᵀ, for `add_transpose`, over some dialogues with an entry each in `weights`.
 
     x counts how often a dialogue's transitions name each column in their row of `columns`, where
     `n_columns` means none. Then comes a column for each outcome, and one for the score, which is 0 for NaN.
@@ -86,9 +87,60 @@ def accumulate(
                     raise_abort()
         add_tile(&tile[0, 0], n_tiled, size, &gram[0, 0])
         for j in range(size):
-            for k in range(j):
-                gram[j, k] = gram[k, j] = gram[j, k] + gram[k, j]
+            gram[j, j] /= 2
     return products
+
+
+def spread(const double[:, ::1] table, const i32[:, ::1] targets, i64 n_targets):
+    """A table in which each target has the sum of the rows that name it. `n_targets` means none."""
+    sums = np.zeros((n_targets, table.shape[1]))
+    cdef double[:, ::1] out = sums
+    cdef i64 row, slot, i, width = table.shape[1]
+    cdef const double* source
+    cdef double* target
+    with nogil:
+        for row in range(table.shape[0]):
+            source = &table[row, 0]
+            for slot in range(targets.shape[1]):
+                if targets[row, slot] < n_targets:
+                    target = &out[targets[row, slot], 0]
+                    for i in range(width):
+                        target[i] += source[i]
+    return sums
+
+
+def add_transpose(double[:, ::1] half):
+    """Add a square table's transpose to it."""
+    cdef i64 block, i, j, size = half.shape[0]
+    with nogil:
+        # A few rows at a time, so that each cache line of the columns is fetched once.
+        for block in range((size + 7) // 8):
+            for j in range(min(size, 8 * block + 8)):
+                for i in range(max(j, 8 * block), min(size, 8 * block + 8)):
+                    half[i, j] = half[j, i] = half[i, j] + half[j, i]
+
+
+def factorise(double[:, ::1] system, bint invert):
+    """Turn a positive definite system into the upper triangle U of UᵀU, or into the inverse of that.
+
+    Returns whether it was positive definite. SciPy's own wrappers would hold the GIL.
+    """
+    cdef int i, failed = 0, size = <int>system.shape[0]
+    with nogil:
+        dpotrf("L", &size, &system[0, 0], &size, &failed)
+        if invert and not failed:
+            dtrtri("L", "N", &size, &system[0, 0], &size, &failed)
+        for i in range(size):
+            memset(&system[i, 0], 0, i * sizeof(double))
+    return not failed
+
+
+def divide(const double[:, ::1] factor, double[:, ::1] rows):
+    """Multiply some rows by the inverse of an upper triangle, on their right."""
+    cdef int size = <int>factor.shape[0], n_rows = <int>rows.shape[0]
+    cdef double one = 1
+    with nogil:
+        dtrsm("L", "L", "N", "N", &size, &n_rows, &one, <double*>&factor[0, 0], &size, &rows[0, 0], &size)
 
 
 def descend(const double[:, ::1] system, const double[::1] target, const double[::1] lowest, i64 n_sweeps):

@@ -17,7 +17,7 @@ from tctl.rewards.regression.crosses import missing_crosses
 from tctl.rewards.regression.design import Design, Fit
 from tctl.rewards.regression.effects import Effect
 from tctl.rewards.regression.gains import trusted_effects
-from tctl.rewards.regression.least_squares import Moments, Posterior, bounded_solve, ridge_strengths
+from tctl.rewards.regression.least_squares import Moments, Posterior, bounded_solve, cholesky, ridge_strengths
 from tctl.rewards.regression.model import RegressionModel
 from tctl.rewards.regression.products import products
 from tctl.rewards.regression.sample import Sample
@@ -146,8 +146,9 @@ def _solve(moments: Moments, design: Design, least_cost: float) -> tuple[Floats,
                 system[first:stop, first:stop] -= 0.99 * strength[which] / (stop - first)
         lowest = np.where(bounded, 0.0, -np.inf)
         lowest[0] = least_cost
-        weights = bounded_solve(system, moments.cross * moments.target_spread, lowest)
-        return weights, Posterior.of(moments, system, weights <= lowest)
+        factor = cholesky(system)
+        weights = bounded_solve(system, moments.cross * moments.target_spread, lowest, factor)
+        return weights, Posterior.of(moments, system, factor, weights <= lowest)
 
 
 def _most_varied(variation: Floats, group: Integers) -> Integers:

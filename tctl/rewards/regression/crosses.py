@@ -84,5 +84,5 @@ def _test(
     # A cell's own squares keep one freak score from passing for an effect.
     variance = np.maximum(squares, share * sum_by(situation, squares)[situation]) + 1e-9 * turns
     chi_square = float(((total - share * sum_by(situation, total)[situation]) ** 2 / variance).sum())
-    freedom = len(situation) - len(np.unique(situation))
+    freedom = len(situation) - int(np.count_nonzero(np.bincount(situation)))
     return chi_square - freedom, float(chdtrc(freedom, chi_square)) if freedom else 1.0

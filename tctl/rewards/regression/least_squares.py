@@ -10,6 +10,8 @@ from tctl._util.types import Flags, Floats, Integers
 
 _EVIDENCE_ROUNDS = 8
 _SWEEPS = 30
+# A system this large, with fewer than one weight in so many on its bound, is factorised only once.
+_LARGE, _HELD_IN = 300, 4
 # How many weights' worth of trust a group puts in the others of its kind.
 _SHARED_EVIDENCE = 3
 # Scores that the model fits exactly would otherwise leave a system too near singular to solve.
@@ -58,11 +60,8 @@ class Posterior:
     held: Flags
 
     @classmethod
-    def of(cls, moments: Moments, system: Floats, held: Flags) -> Self:
-        from scipy import linalg
-
-        factor = np.asarray(np.linalg.cholesky(system).T, np.float64)
-        weights = linalg.cho_solve((factor, False), moments.cross, check_finite=False)
+    def of(cls, moments: Moments, system: Floats, factor: Floats, held: Flags) -> Self:
+        weights = _solved(factor, moments.cross)
         noise = max(1 - float(weights @ moments.cross) / moments.n, _LEAST_NOISE_PER_DIALOGUE)
         ridge = system.diagonal() - moments.gram.diagonal()
         return cls(weights * moments.target_spread, factor, noise * moments.target_spread**2, ridge, held)
@@ -88,8 +87,6 @@ def ridge_strengths(moments: Moments, group: Integers, kind_of_group: Integers, 
 
     Only the `examined` columns are used, since each round inverts their matrix.
     """
-    from scipy.linalg import lapack
-
     gram, cross, n = moments.gram[np.ix_(examined, examined)], moments.cross[examined], moments.n
     group, n_groups = group[examined], len(kind_of_group)
     # At first every group may explain an equal share of the variance.
@@ -97,10 +94,11 @@ def ridge_strengths(moments: Moments, group: Integers, kind_of_group: Integers, 
     variance, noise = start, 0.5
     for _ in range(_EVIDENCE_ROUNDS):
         ridge = noise / variance[group]
-        factor, _ = lapack.dpotrf(gram + np.diag(ridge), lower=True)
-        inverse_factor, _ = lapack.dtrtri(factor, lower=True, overwrite_c=True)
-        weights = inverse_factor.T @ (inverse_factor @ cross)
-        determined = np.bincount(group, 1 - ridge * (inverse_factor**2).sum(axis=0), n_groups).clip(0)
+        system = gram.copy()
+        system.reshape(-1)[:: len(gram) + 1] += ridge
+        inverse = _factorised(system, invert=True)
+        weights = inverse @ (cross @ inverse)
+        determined = np.bincount(group, 1 - ridge * np.vecdot(inverse, inverse), n_groups).clip(0)
         squares = np.bincount(group, weights**2, n_groups)
         of_kind = np.bincount(kind_of_group, squares) / (np.bincount(kind_of_group, determined) + 1e-9)
         variance = (squares + _SHARED_EVIDENCE * of_kind[kind_of_group]) / (determined + _SHARED_EVIDENCE)
@@ -113,14 +111,31 @@ def ridge_strengths(moments: Moments, group: Integers, kind_of_group: Integers, 
     return strengths
 
 
-def bounded_solve(system: Floats, target: Floats, lowest: Floats) -> Floats:
+def cholesky(system: Floats) -> Floats:
+    """The upper triangle U with UᵀU = system."""
+    return _factorised(system.copy())
+
+
+def _factorised(system: Floats, *, invert: bool = False) -> Floats:
+    from tctl._core.regression import gram as kernel
+
+    if not kernel.factorise(system, invert):
+        raise np.linalg.LinAlgError("the system is not positive definite")
+    return system
+
+
+def _solved(factor: Floats, target: Floats) -> Floats:
+    from scipy.linalg import lapack
+
+    return np.asarray(lapack.dpotrs(factor.T, target, lower=True)[0])
+
+
+def bounded_solve(system: Floats, target: Floats, lowest: Floats, factor: Floats | None = None) -> Floats:
     """The w ≥ lowest that minimises wᵀ·system·w / 2 − targetᵀ·w, for a positive definite system.
 
     Block principal pivoting (Júdice and Pires 1994): free or fix all wrongly placed weights at once, and one
-    at a time when that stops helping, which must end.
+    at a time when that stops helping, which must end. The system's `cholesky` factor saves time.
     """
-    from scipy import linalg
-
     from tctl._core.regression import gram as kernel
 
     # A rough solution shows most of the weights that end on their bounds, which saves factorisations.
@@ -128,16 +143,46 @@ def bounded_solve(system: Floats, target: Floats, lowest: Floats) -> Floats:
     bounded, free = np.isfinite(lowest), rough > lowest + 1e-12
     fewest, patience = len(target) + 1, 0
     slack = 1e-11 * (np.abs(target).max() + 1)
+    held = None if factor is None or len(target) < _LARGE else _HeldWeights(factor, target)
     for _ in range(100 + 10 * len(target)):
         checkpoint()
         weights = np.where(free, 0, lowest)
-        if free.any():
-            # NumPy's releases the GIL.
-            factor = np.linalg.cholesky(system[np.ix_(free, free)]).T, False
-            weights[free] = linalg.cho_solve(factor, (target - system @ weights)[free], check_finite=False)
+        if held is not None and len(target) > _HELD_IN * np.count_nonzero(~free):
+            weights = held.solve(np.flatnonzero(~free), lowest)
+        elif free.any():
+            weights[free] = _solved(
+                _factorised(system[np.ix_(free, free)]), (target - system @ weights)[free]
+            )
         wrong = np.flatnonzero(bounded & np.where(free, weights < lowest, system @ weights - target < -slack))
         if not len(wrong):
             return weights
         fewest, patience = (len(wrong), 10) if len(wrong) < fewest else (fewest, patience - 1)
         free[wrong if patience > 0 else wrong[-1:]] ^= True
     raise ArithmeticError("the bounded least-squares solve did not converge")
+
+
+class _HeldWeights:
+    """Solves a factorised system with a few weights held on their bounds, by Lagrange's multipliers."""
+
+    def __init__(self, factor: Floats, target: Floats) -> None:
+        self._factor, self._unheld = factor, _solved(factor, target)
+        self._inverse_rows: dict[int, Floats] = {}
+
+    def solve(self, held: Integers, lowest: Floats) -> Floats:
+        from tctl._core.regression import gram as kernel
+
+        if not len(held):
+            return self._unheld.copy()
+        if new := [i for i in held.tolist() if i not in self._inverse_rows]:
+            rows = np.zeros((len(new), len(lowest)))
+            rows[np.arange(len(new)), new] = 1
+            kernel.divide(self._factor, rows)
+            self._inverse_rows |= zip(new, rows, strict=True)
+        rows = np.array([self._inverse_rows[i] for i in held.tolist()])
+        among_held, weights, pull = _factorised(rows @ rows.T), self._unheld.copy(), np.zeros(len(lowest))
+        # The second round takes up the rounding error of the first.
+        for _ in range(2):
+            pull[held] = _solved(among_held, (lowest - weights)[held])
+            weights += _solved(self._factor, pull)
+        weights[held] = lowest[held]
+        return weights

@@ -40,7 +40,10 @@ class _Request(NamedTuple):
 
 
 class _Sums(NamedTuple):
-    """Of the design's columns, a column for each outcome, and the score as (score − centre) / unit."""
+    """Of the design's columns, a column for each outcome, and the score as (score − centre) / unit.
+
+    The sums are `products` plus its transpose.
+    """
 
     products: Floats
     centre: float = 0.0
@@ -62,6 +65,8 @@ def products(
     The sum is over the dialogues that have a flag or lack one, and a score or lack one. What they lack is 0.
     Each turn adds noise of its own, so `weights` are lowered for long dialogues.
     """
+    from tctl._core.regression import gram as kernel  # It loads SciPy's BLAS.
+
     corpus, success, size = training.corpus, training.success_of_outcome, n_columns + 3
     outcomes = np.isnan(success) != flagged
     if not training.dialogues_by_outcome[outcomes, int(scored)].any():
@@ -83,9 +88,9 @@ def products(
             if scored:
                 convert[:-1, 2], convert[-1, 2] = (part.centre - mean) / unit, part.unit / unit
             total[own, own] += part.products[own, own]
-            total[own, extra] += part.products[own, extra] @ convert
+            total[own, extra] += (part.products[own, extra] + part.products[extra, own].T) @ convert
             total[extra, extra] += convert.T @ part.products[extra, extra] @ convert
-    total[extra, own] = total[own, extra].T
+    kernel.add_transpose(total)
     return total
 
 
@@ -160,13 +165,13 @@ def _summed(
     request: _Request,
     n_threads: int | None,
 ) -> Floats:
-    from tctl._core.regression import gram as kernel  # It loads SciPy's BLAS.
+    from tctl._core.regression import gram as kernel
 
     lengths, n_extras = corpus.offsets[1:][dialogues] - corpus.offsets[dialogues], len(corpus.outcomes) + 1
     weight = (1 if weights is None else weights[dialogues]) / (1 + lengths / request.usual_length)
     columns, n_columns = request.columns, request.n_columns
     if merged := _merged_rows(request, len(dialogues), int(lengths.sum())):
-        columns, n_columns = merged.row_of_transition, len(merged.counts)
+        columns, n_columns = merged.row_of_transition, len(merged.columns)
     most = min(_MAX_PIECES, _BYTES_FOR_SUMS // (8 * (n_columns + n_extras) ** 2))
     per_piece = max(_DIALOGUES_PER_PIECE, n_columns**2 // 4 if merged else 0)
     parts = parallel.pieces(len(dialogues), min(most, 2 * (len(dialogues) // (2 * per_piece))))
@@ -179,19 +184,18 @@ def _summed(
     for other in others:
         total += other
     if merged:
-        from scipy.linalg import block_diag
-
-        spread = block_diag(merged.counts, np.eye(n_extras))
-        total = spread.T @ total @ spread
-        total = (total + total.T) / 2
+        size = request.n_columns + n_extras
+        targets = np.full((len(total), merged.columns.shape[1]), size, np.int32)
+        targets[:n_columns] = np.where(merged.columns < request.n_columns, merged.columns, size)
+        targets[n_columns:, 0] = np.arange(request.n_columns, size)
+        total = kernel.spread(kernel.spread(total, targets, size).T.copy(), targets, size)
     return total
 
 
 class _Rows(NamedTuple):
     #: In one column, as the kernel takes them.
     row_of_transition: Codes
-    #: By row, how often it names each of the design's columns.
-    counts: Floats
+    columns: Codes
 
 
 def _merged_rows(request: _Request, n_dialogues: int, n_decisions: int) -> _Rows | None:
@@ -205,10 +209,7 @@ def _merged_rows(request: _Request, n_dialogues: int, n_decisions: int) -> _Rows
     if len(columns) > min(8 * _MOST_ROWS, n_decisions // 20) or n_decisions > 4 * n_slots * n_dialogues:
         return None
     row, examples = rank_rows(list(columns.T), [n_columns + 1] * n_slots, len(columns))
-    n_rows = len(examples)
-    # In multiplications by BLAS: what spreading costs, and what each column of each decision would.
-    if n_rows > _MOST_ROWS or n_rows * (n_rows + n_columns) * (n_columns + 100) > 100 * n_slots * n_decisions:
+    # A decision saves about the time that ten cells of the rows' table cost.
+    if len(examples) > _MOST_ROWS or len(examples) ** 2 > 10 * n_decisions:
         return None
-    counts = np.zeros((n_rows, n_columns + 1))
-    np.add.at(counts, (np.arange(n_rows)[:, None], columns[examples]), 1)
-    return _Rows(row[:, None], counts[:, :-1])
+    return _Rows(row[:, None], columns[examples])

@@ -9,7 +9,7 @@ from scipy import optimize
 
 import tctl
 from tctl.rewards.regression import design
-from tctl.rewards.regression.least_squares import Moments, bounded_solve, ridge_strengths
+from tctl.rewards.regression.least_squares import Moments, bounded_solve, cholesky, ridge_strengths
 from tctl.simulate import restaurant, true_score
 from tctl.studies.ranking.ranks import spearman
 from tests.inputs.logs import Dialogue, at, corpus_of, dialogue, fitted, random_logs
@@ -22,6 +22,19 @@ def test_bounded_solve_equals_scipys(seed):
     lowest = rng.choice([-np.inf, 0, 0.1], 12)
     expected = optimize.lsq_linear(table, target, (lowest, np.inf), method="bvls").x
     assert_allclose(bounded_solve(table.T @ table, table.T @ target, lowest), expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_factor_changes_no_bounded_solution_of_a_large_system_near_singular(seed):
+    rng = np.random.default_rng(seed)
+    table = rng.poisson(0.3, (2000, 300)).astype(float)
+    table = np.hstack([table, table.reshape(2000, 50, 6).sum(axis=2)])
+    system = table.T @ table + 10.0**-seed * np.eye(350)
+    target = table.T @ (table[:, :300] @ rng.normal(1, 1, 300))
+    lowest = rng.choice([-np.inf, 0, 0.1], 350)
+    expected = bounded_solve(system, target, lowest)
+    assert 0 < np.count_nonzero(expected == lowest) < 350 / 4
+    assert_allclose(bounded_solve(system, target, lowest, cholesky(system)), expected, atol=1e-6)
 
 
 def test_ridge_strengths_are_near_the_true_noise_to_signal_ratios():

@@ -27,6 +27,7 @@ def check_kernel(corpus, rng, n_columns, n_slots):
     table = np.column_stack([counts, np.eye(n_outcomes)[corpus.outcome], np.nan_to_num(score)])[picked]
     log = corpus.steps, corpus.offsets, corpus.outcome, score
     found = gram.accumulate(*log, picked, weights, columns, n_columns, n_outcomes)
+    gram.add_transpose(found)
     assert_allclose(found, table.T @ (weights[:, None] * table), atol=1e-9)
 
 
