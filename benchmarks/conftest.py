@@ -1,5 +1,6 @@
 """The `race` fixture: times tctl and a peer in turn, checks that they agree, and guards their ratio."""
 
+import compileall
 import json
 import os
 import time
@@ -21,6 +22,8 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.stash[RESULTS] = []
+    # As pip does for a user and for the peers. Under PYTHONDONTWRITEBYTECODE each command would do it again.
+    compileall.compile_dir(Path(__file__).parents[1] / "tctl", quiet=1)
 
 
 @pytest.fixture
