@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from cython cimport floating
 from libc.math cimport isfinite, pow
 from libc.string cimport memchr, memset
@@ -110,43 +110,37 @@ cdef bint fill(
     return n_left == 0 and isfinite(carry)
 
 
-cdef class Flat:
-    """An array's memory, for a fraction of what a memoryview costs."""
-
-    cdef Py_buffer view
-    cdef char code  # of its type, or 0 unless it is flat, contiguous, aligned and native
-    cdef i64 size
-
-    def __dealloc__(self):
-        PyBuffer_Release(&self.view)
-
-
-cdef Flat flat(array):
-    cdef Flat found = Flat.__new__(Flat)
-    cdef Py_buffer* view = &found.view
-    if type(array) is not ndarray:
-        return found
+cdef char open_flat(array, Py_buffer* view) except -1:
+    """The code of the array's type, or 0 unless it is flat, contiguous, aligned and native."""
     try:
         PyObject_GetBuffer(array, view, PyBUF_RECORDS_RO)
     except ValueError:  # Dates have no buffer.
-        return found
-    found.size = view.len // max(view.itemsize, 1)
+        return 0
     # A byte order, or a misaligned address, puts a character before the type's.
-    if view.ndim == 1 and view.strides[0] == view.itemsize and view.format[1] == 0:
-        found.code = view.format[0]
-    return found
+    return view.format[0] if view.ndim == 1 and view.strides[0] == view.itemsize and not view.format[1] else 0
 
 
-cdef bint fill_flat(Flat rewards, Flat ends, i64 start, i64 stop, double gamma, double carry, out):
-    cdef Flat room = Flat.__new__(Flat)
-    PyObject_GetBuffer(out, &room.view, PyBUF_WRITABLE)
-    cdef const i64* offsets = <const i64*>ends.view.buf
-    cdef const void* steps = rewards.view.buf
-    cdef double* returns = <double*>room.view.buf
+# Buffers, because three memoryviews take longer to make than a thousand steps.
+cdef struct Buffers:
+    Py_buffer rewards
+    Py_buffer ends
+    Py_buffer out
+
+
+cdef void release(Buffers* held) noexcept:
+    PyBuffer_Release(&held.rewards)
+    PyBuffer_Release(&held.ends)
+    PyBuffer_Release(&held.out)
+
+
+cdef bint fill_buffers(const Buffers* held, i64 start, i64 stop, double gamma, double carry) noexcept:
+    cdef const i64* ends = <const i64*>held.ends.buf
+    cdef i64 n_ends = held.ends.len // sizeof(i64)
+    cdef double* out = <double*>held.out.buf
     with nogil:
-        if rewards.view.itemsize == sizeof(double):
-            return fill(<const double*>steps, offsets, ends.size, start, stop, gamma, carry, returns)
-        return fill(<const float*>steps, offsets, ends.size, start, stop, gamma, carry, returns)
+        if held.rewards.itemsize == sizeof(double):
+            return fill(<const double*>held.rewards.buf, ends, n_ends, start, stop, gamma, carry, out)
+        return fill(<const float*>held.rewards.buf, ends, n_ends, start, stop, gamma, carry, out)
 
 
 def fill_returns(rewards, ends, i64 start, i64 stop, double gamma, double carry, out):
@@ -154,22 +148,38 @@ def fill_returns(rewards, ends, i64 start, i64 stop, double gamma, double carry,
 
     Returns False if those offsets are out of order or range, or if a return is not finite.
     """
-    return fill_flat(flat(rewards), flat(ends), start, stop, gamma, carry, out)
+    cdef Buffers held
+    memset(&held, 0, sizeof(held))
+    try:
+        PyObject_GetBuffer(rewards, &held.rewards, PyBUF_SIMPLE)
+        PyObject_GetBuffer(ends, &held.ends, PyBUF_SIMPLE)
+        PyObject_GetBuffer(out, &held.out, PyBUF_WRITABLE)
+        return fill_buffers(&held, start, stop, gamma, carry)
+    finally:
+        release(&held)
 
 
 def all_returns(rewards, offsets, gamma, i64 most_steps):
     """The returns, or None if an argument is wrong, needs converting, or has more than `most_steps`."""
-    cdef Flat steps = flat(rewards), ends = flat(offsets)
-    cdef const i64* bounds = <const i64*>ends.view.buf
-    if not (
-        type(gamma) is float and 0 <= <double>gamma <= 1
-        and steps.code in b"df" and steps.size <= most_steps
-        and ends.code in b"lq" and ends.view.itemsize == sizeof(i64)
-        and ends.size and bounds[0] == 0 and bounds[ends.size - 1] == steps.size
-    ):
+    if not (type(rewards) is type(offsets) is ndarray and type(gamma) is float and 0 <= <double>gamma <= 1):
         return None
-    returns = empty(steps.size)
-    return returns if fill_flat(steps, ends, 0, steps.size, gamma, 0, returns) else None
+    cdef Buffers held
+    cdef const i64* ends
+    cdef i64 n_steps, n_ends
+    memset(&held, 0, sizeof(held))
+    try:
+        if open_flat(rewards, &held.rewards) not in b"df" or open_flat(offsets, &held.ends) not in b"lq":
+            return None
+        ends, n_steps, n_ends = <const i64*>held.ends.buf, held.rewards.shape[0], held.ends.shape[0]
+        if held.ends.itemsize != sizeof(i64) or n_steps > most_steps:
+            return None
+        if not n_ends or ends[0] != 0 or ends[n_ends - 1] != n_steps:
+            return None
+        returns = empty(n_steps)
+        PyObject_GetBuffer(returns, &held.out, PyBUF_WRITABLE)
+        return returns if fill_buffers(&held, 0, n_steps, gamma, 0) else None
+    finally:
+        release(&held)
 
 
 def discounted_sum(const floating[::1] rewards, double gamma):
