@@ -1,7 +1,7 @@
 from tctl._core.mdp.ragged_mdp cimport Mdp
 from tctl._core.runtime.scratch cimport Scratch, reserve_zeros
 from tctl._core.runtime.thread_team cimport ThreadTeam
-from tctl._core.runtime.types cimport i64
+from tctl._core.runtime.types cimport i32, i64
 
 
 # Zeros that start on a cache line, against which dense rows are swept faster.
@@ -13,7 +13,11 @@ cdef class ArrayMdp:
     cdef Mdp mdp
     cdef i64 n_actions, n_entries, n_threads
     cdef bint by_action, checked
-    cdef object rewards, transitions  # the arrays that `mdp` points into
+    # The arrays that `mdp` points into.
+    cdef const i64[::1] indptr
+    cdef const i32[::1] indices
+    cdef const double[::1] data
+    cdef const double[:, ::1] rewards
     # For dense rows, or else NULL: each state's best reward, and after `check` each pair's expectation of it.
     cdef double* best_reward
     cdef double* next_reward

@@ -61,7 +61,7 @@ cdef class ArrayMdp:
         ):
             raise ValueError("the arrays' lengths do not describe an MDP")
         self.by_action, self.n_threads = by_action, min(n_threads, <i64>MOST_PARTS, n)
-        self.rewards, self.transitions = rewards, (indptr, indices, data)
+        self.indptr, self.indices, self.data, self.rewards = indptr, indices, data, rewards
 
         open_scratch(&self.scratch)
         cdef i64* first_pair = <i64*>reserve(&self.scratch, n + 1, sizeof(i64))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
@@ -27,6 +28,14 @@ cdef bint succeeded(Status status) except -1:
     if status == ABORTED:
         raise_abort()
     return status == CONVERGED
+
+
+cdef void* memory_of(array) except NULL:
+    """For a new array, which the caller holds. A memoryview takes longer to make than a small copy."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_WRITABLE)
+    PyBuffer_Release(&view)
+    return view.buf
 
 
 # One pass over the states, in parts.
@@ -303,16 +312,15 @@ cdef class Planner:
 
     def values(self):
         values = np.empty(self.mdp.n_states)
-        cdef double[::1] view = values
-        memcpy(&view[0], self.current, self.mdp.n_states * sizeof(double))
+        memcpy(memory_of(values), self.current, self.mdp.n_states * sizeof(double))
         return values
 
     def policy(self):
         """An action per state, or -1 where none is available."""
         policy = np.empty(self.mdp.n_states, np.int64)
-        cdef i64[::1] view = policy
+        cdef i64* actions = <i64*>memory_of(policy)
         cdef i64 state, pair
         for state in range(self.mdp.n_states):
             pair = self.pairs[state] if self.pairs[state] >= 0 else self.resting[state]
-            view[state] = pair - state * self.n_actions if pair >= 0 else -1
+            actions[state] = pair - state * self.n_actions if pair >= 0 else -1
         return policy
