@@ -52,10 +52,10 @@ SIDEBAR = {
 }
 
 
-def help_of(command):
+def printed_by(*arguments):
     os.environ.update(COLUMNS="88", PYTHON_COLORS="0")
     with contextlib.redirect_stdout(io.StringIO()) as printed, contextlib.suppress(SystemExit):
-        cli.main([*command.split()[1:], "--help"])
+        cli.main(arguments)
     return printed.getvalue()
 
 
@@ -66,8 +66,10 @@ def append_generated_text(app, page, source):
             options = [f":caption: {caption}", ":hidden:", ":glob:"]
             source[0] += "\n".join(["", "```{toctree}", *options, *pages, "```", ""])
     elif page == "docs/reference/commands":
-        for command in ["tctl", *(f"tctl {name}" for name in cli._COMMANDS)]:
-            shown = textwrap.indent(help_of(command), "   ")
+        helps = {f"tctl {name}": printed_by(name, "--help-all") for name in cli._COMMANDS}
+        for command, text in ({"tctl": printed_by("--help")} | helps).items():
+            assert text.startswith("usage: "), f"{command} printed no help"
+            shown = textwrap.indent(text, "   ")
             source[0] += f"\n{command}\n{'-' * len(command)}\n\n.. code-block:: text\n\n{shown}"
 
 
