@@ -37,6 +37,13 @@ def rank_rows(columns: Sequence[Integers], sizes: Sequence[int], n_rows: int) ->
     return ranks, example
 
 
+def stable_order(codes: Integers) -> Integers:
+    """A stable argsort of codes from 0 up, several times as fast as NumPy's of wide integers."""
+    if codes.max(initial=0) < 1 << 16:
+        return np.argsort(codes.astype(np.uint16), kind="stable")
+    return np.sort(codes.astype(np.int64) << 32 | np.arange(len(codes))) & 0xFFFFFFFF
+
+
 def sum_by(codes: Integers, weights: Floats | Integers | Flags, n_codes: int = 0) -> Floats:
     """The total weight of each code."""
     return np.bincount(codes, weights, n_codes).astype(np.float64, copy=False)

@@ -89,6 +89,7 @@ def clustered_interval(
     influence: Floats,
     group: Integers | None = None,
     *,
+    n_groups: int | None = None,
     effective_groups: float | None = None,
     unseen: float = 0.0,
     missed: Floats | tuple[float, float] = (0.0, 0.0),
@@ -102,6 +103,7 @@ def clustered_interval(
         value: the statistic.
         influence: each dialogue's part in its error.
         group: each dialogue's group. None if the influences are already the groups' totals.
+        n_groups: how many there are, if those without influence were left out.
         effective_groups: how many groups the log is worth, if they weigh unequally.
         unseen: variance that the influences cannot show, added to the sum of their squares.
         missed: the influence of one more dialogue from the lower tail, and of one from the upper.
@@ -110,7 +112,7 @@ def clustered_interval(
         confidence: the share of logs in which the interval should hold the truth.
     """
     by_group = influence if group is None else sum_by(group, influence)
-    n_groups, squares = len(by_group), by_group * by_group
+    n_groups, squares = n_groups or len(by_group), by_group * by_group
     if n_groups < 2:
         return Estimate(value, math.nan)
     variance = float(squares.sum() + unseen) * n_groups / (n_groups - 1)

@@ -11,10 +11,11 @@ from typing import Self
 
 import numpy as np
 
+from tctl._core.mdp import visits as kernel
 from tctl._util.codes import rank_rows, share, sum_by
-from tctl._util.types import Flags, Floats, Integers
-from tctl.data.corpus import Corpus, is_uniform
-from tctl.mdp.graph import Graph
+from tctl._util.types import Flags, Floats, Integers, Steps
+from tctl.data.corpus import Corpus, uniform
+from tctl.mdp.graph import Graph, sum_rows
 
 # A relative spread below this is rounding.
 _STEADY = 0.02
@@ -57,85 +58,59 @@ class Freedom:
 @dataclass(frozen=True, eq=False)
 class Propensities:
     freedom: Freedom
-    corpus: Corpus
-    pair_of_move: Integers
-    #: Per transition, its action's share of its pair, or None unless some pair merges logged actions.
-    part_of_move: Floats | None
+    #: Per decision, the probability of its pair's action, which may merge several logged ones.
+    chance: Floats
+    _steps: Steps
+    _pair_of_move: Integers
 
     @classmethod
     def of(cls, corpus: Corpus, graph: Graph, pair_of_move: Integers, weight: Floats | None = None) -> Self:
         """Of a corpus that has them. `weight` is per dialogue."""
         assert corpus.propensity is not None
-        n_moves, propensity = len(pair_of_move), corpus.propensity
-        if is_uniform(propensity):
-            # All the decisions that take one transition are then alike, and are summed first.
-            steps, propensity = np.arange(n_moves), propensity[:1]
-            stands_for = corpus.visits(weight)
-            own_square = stands_for if weight is None else corpus.visits(weight**2)
-        else:
-            steps = corpus.steps.astype(np.intp)
-            stands_for = np.ones(len(steps)) if weight is None else np.repeat(weight, corpus.lengths)
-            own_square = stands_for if weight is None else stands_for**2
-        inverse = 1 / propensity
+        n_moves, logged = len(pair_of_move), (corpus.steps, corpus.offsets, corpus.propensity)
+        stands_for = uniform(1.0, len(corpus)) if weight is None else weight
         # A choice is a state with one logged action.
         sizes = graph.n_pairs, len(corpus.actions)
         choice_of_move, examples = rank_rows([pair_of_move, corpus.transitions.action], sizes, n_moves)
         pair_of_choice = pair_of_move[examples]
 
-        def by_choice(values: Floats) -> Floats:
-            return sum_by(choice_of_move, sum_by(steps, values, n_moves))
+        def by_choice(by_move: Floats) -> Floats:
+            return sum_rows(by_move, choice_of_move, len(examples)).T
 
         def by_pair(values: Floats | Flags) -> Floats:
             return sum_by(pair_of_choice, values, graph.n_pairs)
 
-        stretched = stands_for * inverse
-        count, mass, squares = map(by_choice, (stands_for, stretched, stretched * inverse))
+        count, mass, squares, forced = by_choice(
+            kernel.propensity_sums(*logged, stands_for, NO_CHOICE, n_moves)
+        )
         # By Cauchy and Schwarz, the two sides are equal only if all of a choice's propensities are.
         varies = count * squares > (1 + _STEADY**2) * mass**2
         part = share(count, by_pair(count)[pair_of_choice])
+        chance = corpus.propensity
         # Where a pair merges several logged actions, each had only its part of the pair's chance.
-        part_of_move = part[choice_of_move] if np.any(part[count > 0] < 1) else None
-        merged = inverse
-        if part_of_move is not None:
-            merged = share(np.ones(1), _merged_chance(propensity, part_of_move[steps]))
-            stretched = stands_for * merged
+        if np.any(part[count > 0] < 1):
+            chance = np.minimum(share(chance, part[choice_of_move][corpus.steps]), 1)
         count, informed = by_pair(count), by_pair(varies) > 0
         decisions = reach = graph.in_own_state(count)
         # Steady propensities that add up to 1 leave no room for cases in which some action had no chance.
         typical = by_pair(share(part * count[pair_of_choice], mass))
         if (in_doubt := graph.in_own_state(typical + 2 * informed) > 1 + _STEADY).any():
             # The inverse propensities of an action that was always possible add up to its state's decisions.
-            # One with two decimals may have been rounded up.
-            rounded = np.abs(propensity - propensity.round(2)) < 1e-7
-            most = by_pair(by_choice(stretched / (1 - np.minimum(0.005 * rounded * inverse, 0.5))))
-            own = by_pair(by_choice(own_square))
-            variance = by_pair(by_choice(own_square * (merged - 1) ** 2)) * share(decisions, most)
-            error = np.sqrt(np.maximum(variance + graph.in_own_state(own) - own, 0))
+            most, own, scatter = map(
+                by_pair, by_choice(kernel.reach_sums(*logged, chance, stands_for, n_moves))
+            )
+            error = np.sqrt(np.maximum(scatter * share(decisions, most) + graph.in_own_state(own) - own, 0))
             reach = np.where(in_doubt, most + _STANDARD_ERRORS * error, decisions)
-        forced = by_pair(by_choice(stands_for * (propensity >= NO_CHOICE)))
-        freedom = Freedom(informed, count, forced, reach)
-        return cls(freedom, corpus, pair_of_move, part_of_move)
+        return cls(Freedom(informed, count, by_pair(forced), reach), chance, corpus.steps, pair_of_move)
 
     @cached_property
     def pair(self) -> Integers:
         """Per decision."""
-        return self.pair_of_move[self.corpus.steps]
-
-    @cached_property
-    def chance(self) -> Floats:
-        """Per decision, the probability of its pair's action, which may merge several logged ones."""
-        logged, part = self.corpus.propensity, self.part_of_move
-        assert logged is not None
-        return logged if part is None else _merged_chance(logged, part[self.corpus.steps])
+        return self._pair_of_move[self._steps]
 
     def ratios(self) -> Floats:
         """Per decision, the weight that makes its pair look chosen by chance alone. A pair's average 1."""
         informed, inverse = self.freedom.informed, 1 / self.chance
-        scale = share(
-            sum_by(self.pair, np.ones(len(inverse)), len(informed)), sum_by(self.pair, inverse, len(informed))
-        )
+        count = np.bincount(self.pair, minlength=len(informed)).astype(np.float64)
+        scale = share(count, sum_by(self.pair, inverse, len(informed)))
         return np.where(informed[self.pair], inverse * scale[self.pair], 1.0)
-
-
-def _merged_chance(propensity: Floats, part: Floats) -> Floats:
-    return np.minimum(share(propensity, part), 1)

@@ -8,6 +8,7 @@ So it takes the mean score of going on from its last state.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,13 +16,14 @@ import numpy as np
 from tctl._util import archive
 from tctl._util.codes import share, sum_by
 from tctl._util.intervals import ABOVE, Estimate
-from tctl._util.types import Codes, Flags, Floats, Integers
+from tctl._util.types import Codes, Flags, Floats
 from tctl.data.corpus import Corpus
 from tctl.data.scores.ratings import Ratings
 from tctl.data.scores.tails import far_scores
 from tctl.mdp.counted_mdp import CountedMdp
 from tctl.mdp.graph import Graph, sum_rows
 from tctl.mdp.propensities import Freedom, Propensities, has_propensities
+from tctl.mdp.visits import tally
 
 # Twenty successes in a row do not show that an action cannot fail.
 _LEAST_MISSED = 2.0
@@ -72,13 +74,13 @@ class PairScores:
         if propensities is not None and propensities.freedom.informed.any():
             far = far_scores(corpus, scores[0], graph.pair_action[pair_of_move], graph.n_actions)
             below, above = np.maximum(far[:, graph.pair_action], _LEAST_MISSED)
-            pair, stands_for = propensities.pair, np.repeat(weight, corpus.lengths)
+            # A dialogue that takes a pair twice is still one observation.
+            visits = partial(tally, corpus, pair_of_move, graph.n_pairs, np.arange(len(corpus)), weight)
             # A score taken from the model is no observation, so limits widen as fewer dialogues ended.
             observed = np.maximum(1 - share(by_pair(weight * ~ended), mass), _LEAST_ENDED)
-            means, reach = _means_and_reach(corpus, pair, stands_for, scores, above)
+            means, reach = _means_and_reach(visits(), scores, above)
             at_most = means + reach / observed
-            stands_for *= 1 / propensities.chance - 1
-            means, reach = _means_and_reach(corpus, pair, stands_for, -scores, below)
+            means, reach = _means_and_reach(visits(1 / propensities.chance - 1), -scores, below)
             instead, at_least = -means, -(means + reach / observed)
 
         stand_ins, scored_share = _how_rated(graph, last_edge[ended] - graph.n_inner, ratings.take(ended))
@@ -142,29 +144,25 @@ def _how_rated(graph: Graph, ending: Codes, ratings: Ratings) -> tuple[Floats, F
     return stand_ins, scored_share
 
 
-def _means_and_reach(
-    corpus: Corpus, pair: Integers, weight: Floats, scores: Floats, missed: Floats
-) -> tuple[Floats, Floats]:
-    """Each pair's mean under a weight per decision, and how far above it its limit lies, by row of scores."""
-    from scipy import sparse
+def _means_and_reach(visits: Any, scores: Floats, missed: Floats) -> tuple[Floats, Floats]:
+    """Each pair's mean score, and how far above it its limit lies, by row of scores.
 
-    # A dialogue that takes a pair twice is still one observation.
-    cells = sparse.csr_array((weight, pair, corpus.offsets), shape=(len(corpus), len(missed)), copy=True)
-    cells.sum_duplicates()
-    pair, dialogue = cells.indices, np.repeat(np.arange(len(corpus)), np.diff(cells.indptr))
+    `visits` holds each dialogue's weight in a row per pair. Every pair has an entry.
+    """
 
-    def by_pair(values: Floats) -> Floats:
-        return sum_by(pair, values, len(missed))
+    def by_pair(per_entry: Floats) -> Floats:
+        return np.add.reduceat(per_entry, visits.indptr[:-1])
 
-    weight = cells.data.astype(np.float64)
-    part = share(weight, by_pair(weight)[pair])
+    sizes = np.diff(visits.indptr)
+    part = share(visits.data, by_pair(visits.data).repeat(sizes))
     typical = np.where(by_pair(part) > 0, by_pair(part**2), 1)
     freedom, missed_above = np.maximum(1 / typical - 1, 1), (0.0, typical * missed)
     means, reach = np.empty((2, len(scores), len(missed)))
-    for row, score in enumerate(scores[:, dialogue]):
+    for row, score in enumerate(scores[:, visits.indices]):
         means[row] = by_pair(part * score)
-        influence = part * (score - means[row, pair])
-        estimate = Estimate(means[row], by_pair(influence**2), by_pair(influence**3), freedom, missed_above)
+        influence = part * (score - means[row].repeat(sizes))
+        squares = influence**2
+        estimate = Estimate(means[row], by_pair(squares), by_pair(squares * influence), freedom, missed_above)
         reach[row] = estimate.reach(ABOVE)
     return means, reach
 

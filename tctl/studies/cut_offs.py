@@ -16,8 +16,9 @@ from functools import cached_property
 import numpy as np
 
 from tctl._util.codes import share, sum_by
-from tctl._util.types import Codes, Floats, Offsets
+from tctl._util.types import Codes, Flags, Floats, Steps
 from tctl.mdp.corpus_mdp import CorpusMdp
+from tctl.mdp.visits import sum_by_dialogue
 
 # The rest of a dialogue is followed for this many mean lengths.
 _HORIZON = 50
@@ -44,15 +45,15 @@ class CutOffs:
         """The scores, with what the logged behaviour would still have earned in place of those cut off."""
         if not self:
             return score
-        values = self._values(self.earned(score), self._mdp.logged)
-        return np.where(self._corpus.truncated, self._all_paid + values[self._next_state[self._last]], score)
+        values = self._values(self.at_end(score), self._mdp.logged)
+        return np.where(self._cut, self._all_paid + values[self._last_state], score)
 
     def later_visits(self, weight: Floats, policy: Floats) -> Floats:
         """How often the cut-off dialogues, so weighted, would still visit each state under a policy."""
         corpus, visits = self._corpus, np.zeros(self._mdp.graph.n_states)
         if not self:
             return visits
-        starts = sum_by(self._next_state[self._last], weight * corpus.truncated, len(visits))
+        starts = sum_by(self._last_state, weight * self._cut, len(visits))
         horizon = _HORIZON * corpus.n_decisions // (len(corpus) - corpus.n_truncated)
         for sign in (1, -1):
             if (part := np.maximum(sign * starts, 0)).any():
@@ -66,20 +67,24 @@ class CutOffs:
         """
         if not self:
             return 0.0, np.zeros(len(pull))
-        mdp, earned = self._mdp, self.earned(score)
+        mdp, corpus, at_end = self._mdp, self._corpus, self.at_end(score)
         policy = mdp.logged if policy is None else policy
-        state, values = mdp.graph.pair_state, self._values(earned, policy)
-        goes_on = self._corpus.steps < np.int64(self._corpus.transitions.n_inner)
-        surprise = earned + goes_on * values[self._next_state] - values[state[self._pair]]
-        visits = self.later_visits(pull, policy)
-        reliance = share(visits[state] * policy, mdp.pair_count)
-        influence = self._weight * np.add.reduceat(reliance[self._pair] * surprise, self._corpus.offsets[:-1])
+        state, values = mdp.graph.pair_state, self._values(at_end, policy)
+        reliance = share(self.later_visits(pull, policy)[state] * policy, mdp.pair_count)
+        # A decision's surprise is its step in value, plus what it earned.
+        step = mdp.ahead(values)[mdp.edge_of_move] - values[state[mdp.pair_of_move]]
+        influence = (
+            sum_by_dialogue(corpus, reliance[mdp.pair_of_move] * step) + reliance[self.last_pair] * at_end
+        )
+        if self._paid is not None:
+            influence += sum_by_dialogue(corpus, reliance[mdp.pair_of_move], self._paid)
+        influence *= self._weight
         forgotten = self._forgotten(pull, score)
         return float(forgotten.sum()), influence + forgotten
 
     def _forgotten(self, pull: Floats, score: Floats) -> Floats:
         """Each ended dialogue's part in what the last states of the cut-off ones do not show."""
-        ended, ending = ~self._corpus.truncated, self._pair[self._last]
+        ended, ending = ~self._cut, self.last_pair
         weight, score = self._weight * ended, np.where(ended, score - self._all_paid, 0)
         total_weight = sum_by(ending, weight)
         gap = ended * (score - share(sum_by(ending, weight * score), total_weight)[ending])
@@ -90,38 +95,45 @@ class CutOffs:
         stands_for -= weight * share(sum_by(ending, stands_for), total_weight)[ending]
         return np.asarray(stands_for * gap)
 
-    def earned(self, score: Floats) -> Floats:
-        """Per decision."""
-        earned = np.zeros(self._corpus.n_decisions) if self._paid is None else self._paid.copy()
-        earned[self._last] += np.where(self._corpus.truncated, 0, score - self._all_paid)
-        return earned
+    def at_end(self, score: Floats) -> Floats:
+        """What each dialogue's last decision earns, beyond what it was paid."""
+        return np.where(self._cut, 0, score - self._all_paid)
 
-    def _values(self, earned: Floats, policy: Floats) -> Floats:
-        mdp, weight = self._mdp, np.repeat(self._weight, self._corpus.lengths)
-        mean = share(sum_by(self._pair, weight * earned, mdp.graph.n_pairs), mdp.pair_count)
-        return np.asarray(mdp.values(policy, mean)[0])
+    def _values(self, at_end: Floats, policy: Floats) -> Floats:
+        mdp = self._mdp
+        earned = self._paid_by_pair + sum_by(self.last_pair, self._weight * at_end, mdp.graph.n_pairs)
+        return np.asarray(mdp.values(policy, share(earned, mdp.pair_count))[0])
+
+    @cached_property
+    def _paid_by_pair(self) -> Floats | float:
+        if self._paid is None:
+            return 0.0
+        by_move = sum_by(self._corpus.steps, self._paid * np.repeat(self._weight, self._corpus.lengths))
+        return sum_by(self._mdp.pair_of_move[: len(by_move)], by_move, self._mdp.graph.n_pairs)
 
     @cached_property
     def _odds_of_a_cut(self) -> Floats:
         """Per dialogue, how many with the same steps were cut off for each that was not."""
-        mdp, edge = self._mdp, self._mdp.edge_of_move[self._corpus.steps]
-        cuts = sum_by(edge[self._last], self._weight * self._corpus.truncated, mdp.graph.n_edges)
-        goes_on = 1 - share(cuts, mdp.edge_count)
-        whole = np.multiply.reduceat(goes_on[edge], self._corpus.offsets[:-1])
+        mdp, corpus = self._mdp, self._corpus
+        cuts = sum_by(mdp.edge_of_move[self._last_move], self._weight * self._cut, mdp.graph.n_edges)
+        goes_on = np.maximum(1 - share(cuts, mdp.edge_count), 1 / _MOST_ODDS)
+        whole = np.exp(sum_by_dialogue(corpus, np.log(goes_on)[mdp.edge_of_move]))
         return np.asarray(1 / np.clip(whole, 1 / _MOST_ODDS, 1 - _LEAST_ODDS) - 1)
 
     @cached_property
-    def _last(self) -> Offsets:
-        """Each dialogue's last decision."""
-        return self._corpus.offsets[1:] - 1
+    def _last_move(self) -> Steps:
+        return self._corpus.steps[self._corpus.offsets[1:] - 1]
 
     @cached_property
-    def _pair(self) -> Codes:
-        """Per decision."""
-        return self._mdp.pair_of_move[self._corpus.steps]
+    def _cut(self) -> Flags:
+        return self._corpus.truncated
 
     @cached_property
-    def _next_state(self) -> Codes:
-        """Per decision. It is 0 after an ending."""
-        moves = self._mdp.moves
-        return np.where(np.arange(len(moves.after)) < moves.n_inner, moves.after, 0)[self._corpus.steps]
+    def last_pair(self) -> Codes:
+        """Per dialogue."""
+        return self._mdp.pair_of_move[self._last_move]
+
+    @cached_property
+    def _last_state(self) -> Codes:
+        """Where each dialogue was cut off. It is 0 after an ending."""
+        return np.where(self._cut, self._mdp.moves.after[self._last_move], 0)

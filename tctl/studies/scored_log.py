@@ -1,18 +1,19 @@
 """What `evaluate` and `advise` work on: a log's scores in standard units, its counted MDP and its folds."""
 
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from tctl._util.codes import share, sum_by
+from tctl._util.codes import sum_by
 from tctl._util.intervals import clustered_interval, effective_size
 from tctl._util.types import Codes, Floats
 from tctl.data.corpus import Corpus
 from tctl.data.scores.tails import FAR, far_scores
 from tctl.data.states.space import Moves
-from tctl.mdp.corpus_mdp import CorpusMdp
+from tctl.mdp.corpus_mdp import CorpusMdp, count_by_part
 from tctl.mdp.counted_mdp import CountedMdp
 from tctl.mdp.propensities import Propensities, has_propensities
 from tctl.studies.cut_offs import CutOffs
@@ -35,9 +36,9 @@ class ScoredLog:
         self.outcome, self.corpus, self.folds = outcome, corpus, Folds.of(corpus, seed)
         #: Per dialogue, how many it stands for. They average 1.
         self.weight = np.ones(len(corpus)) if weight is None else weight
-        self._decision_weight = None if weight is None else np.repeat(weight, corpus.lengths)
-        visits = np.bincount(corpus.steps, self._decision_weight, len(corpus.transitions))
-        self.mdp = CorpusMdp.of(corpus, moves, n_states, n_actions, visits.astype(np.float64))
+        self._is_weighted, self.truncated = weight is not None, corpus.truncated
+        visits = corpus.visits(weight)
+        self.mdp = CorpusMdp.of(corpus, moves, n_states, n_actions, visits)
         #: Per decision, in `unit`s, or None.
         self.paid: Floats | None = None
         self._rewarded: Floats | float = 0.0
@@ -45,7 +46,7 @@ class ScoredLog:
             self.centre, self.unit = outcome.ratings.moments()
         else:
             self._rewarded = totals = np.add.reduceat(corpus.reward, corpus.offsets[:-1])
-            ended = totals[~corpus.truncated]
+            ended = totals[~self.truncated]
             self.centre, self.unit = float(ended.mean()), float(ended.std()) or 1.0
             self.paid = _paid(corpus, corpus.reward) / self.unit
         self.graph, self.cut_offs = self.mdp.graph, CutOffs(self.mdp, self.weight, self.paid)
@@ -94,35 +95,39 @@ class ScoredLog:
         return float(np.average(self.corpus.lengths, weights=self.weight) + later.sum())
 
     @cached_property
-    def pair(self) -> Codes:
-        """Per decision."""
-        return self.mdp.pair_of_move[self.corpus.steps]
+    def longest(self) -> int:
+        """The most decisions in a dialogue."""
+        return int(self.corpus.lengths.max())
 
     @cached_property
-    def dialogue(self) -> Codes:
-        """Per decision."""
-        return np.repeat(np.arange(len(self.corpus), dtype=np.int32), self.corpus.lengths)
+    def starts(self) -> Floats:
+        """The share of the dialogues that start in each state."""
+        return sum_by(self.mdp.start, self.weight, self.graph.n_states) / len(self.corpus)
 
-    @cached_property
+    @property
     def last_pair(self) -> Codes:
-        return self.mdp.pair_of_move[self.corpus.steps[self.corpus.offsets[1:] - 1]]
+        return self.cut_offs.last_pair
 
     @cached_property
     def ending_weight(self) -> Floats:
         """The weight with which each dialogue's last pair earns its score: 0 if it was cut off."""
-        return self.weight * ~self.corpus.truncated
+        return self.weight * ~self.truncated
 
-    def rewards(self, mdp: CountedMdp, score: Floats) -> Floats:
-        """Each pair's mean reward, in the MDP of some dialogues. The others must have a `score` of 0."""
-        return share(sum_by(self.last_pair, self.ending_weight * score, self.graph.n_pairs), mdp.pair_count)
+    def earned_by_fold(self, score: Floats) -> Floats:
+        """Each pair's total reward, earned where it was paid, with a row per fold."""
+        n_pairs, fold = self.graph.n_pairs, self.folds.fold
+        cell, at_end = fold * np.int64(n_pairs) + self.last_pair, self.weight * self.cut_offs.at_end(score)
+        earned = sum_by(cell, at_end, self.folds.n_folds * n_pairs).reshape(-1, n_pairs)
+        if self.paid is not None:
+            paid = replace(self.corpus, score=np.zeros(len(fold)), reward=self.paid)
+            earned += count_by_part(paid, fold, 1.0, self._decision_weight, self.mdp.pair_of_move, n_pairs)[
+                ..., 1
+            ]
+        return earned
 
-    def rewards_without(self, fold: int, mdp: CountedMdp, score: Floats) -> Floats:
-        """The same for the other folds' MDP, with each reward earned where it was paid."""
-        inside = self.folds.fold != fold
-        if self.paid is None:
-            return self.rewards(mdp, score * inside)
-        earned = self.cut_offs.earned(score) * (self.weight * inside)[self.dialogue]
-        return share(sum_by(self.pair, earned, self.graph.n_pairs), mdp.pair_count)
+    @property
+    def _decision_weight(self) -> Floats | None:
+        return np.repeat(self.weight, self.corpus.lengths) if self._is_weighted else None
 
     @cached_property
     def training(self) -> list[CountedMdp]:
@@ -132,7 +137,7 @@ class ScoredLog:
     @cached_property
     def pair_count(self) -> Floats:
         """Unlike the MDP's, it is not weighted."""
-        if self._decision_weight is None:
+        if not self._is_weighted:
             return self.mdp.pair_count
         return sum_by(self.mdp.pair_of_move, self.corpus.visits(), self.graph.n_pairs)
 

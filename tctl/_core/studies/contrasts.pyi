@@ -1,4 +1,4 @@
-from tctl._util.types import Codes, Floats, Integers, Offsets, Steps
+from tctl._util.types import Codes, Floats, Offsets, Steps
 
 def moments(
     steps: Steps,
@@ -21,13 +21,3 @@ def leads(
     usual: Floats,
     foreseen: Floats,
 ) -> Floats: ...
-def best_swaps(
-    first: Integers,
-    current: Integers,
-    proposed: Integers,
-    size: Floats,
-    count: Floats,
-    q: Floats,
-    total: Floats,
-    squares: Floats,
-) -> Offsets: ...

@@ -78,7 +78,7 @@ def advise(
     is_random = is_randomised(randomised, log.propensities is not None)
     free, possible = _open_pairs(log, space, _fixed_codes(fixed_actions, space, rules, corpus), is_random)
     min_dialogues = whole_number("min_dialogues", min_dialogues, least=2)
-    candidates = Candidates(log, free, possible, min_dialogues, is_random)
+    candidates = Candidates(log, free, possible, min_dialogues, is_random, seed)
 
     notes = [*counted.notes, *space.notes(rules, counted.corpus)]
     changes: list[Change] = []

@@ -1,26 +1,26 @@
 """From each state's best swap to the advised changes: the tests that they pass, and their figures."""
 
 from concurrent.futures import Executor
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tctl._core.runtime.interrupts import checkpoint
 from tctl._util.codes import sum_by
 from tctl._util.intervals import ABOVE
-from tctl._util.types import Offsets
+from tctl._util.types import Floats, Integers, Offsets
 from tctl.data.labels import as_states
 from tctl.data.states.space import Space
+from tctl.studies.advice.resamples import Resamples
 from tctl.studies.advice.results import Change
-from tctl.studies.advice.search import Candidates, SwapSearch
-from tctl.studies.advice.sides import Sides
-from tctl.studies.resampling.engine import run_batches
+from tctl.studies.advice.search import Candidates, Chooser
+from tctl.studies.advice.shuffles import Shuffles
+from tctl.studies.resampling.engine import run_batches, run_items
 from tctl.studies.scored_log import ScoredLog
 
 # With these, scores that are noise give advice in at most 1 log of 40: the one-sided level of a 95% interval.
 _SHUFFLES, _SHUFFLES_AS_GOOD = 199, 4
-_RESAMPLES = 100
-_CELLS_AT_ONCE, _MOST_AT_ONCE = 1 << 21, 25
+_RESAMPLES, _RESAMPLES_AT_ONCE = 100, 10
 _EXAMPLES = 3
 
 
@@ -43,42 +43,59 @@ def supported_changes(
     n_threads: int | None,
 ) -> list[Change]:
     """Largest gain first."""
-    search = SwapSearch(log, candidates, seed)
-    batch_size = max(1, min(_MOST_AT_ONCE, _CELLS_AT_ONCE // max(len(log.corpus), log.graph.n_edges)))
-    run = partial(run_batches, batch_size=batch_size, executor=executor, n_threads=n_threads)
-    by_chance = np.sort(np.concatenate(run(search.shuffled, _SHUFFLES, title="Shuffling")))
+    chooser = Chooser(candidates)
+    workers: dict[str, Any] = {"executor": executor, "n_threads": n_threads}
+    shuffles = Shuffles(log, candidates.visits, chooser, seed)
+    deals = run_items(
+        shuffles.largest_leads, -(-_SHUFFLES // shuffles.n_rotations), title="Shuffling", **workers
+    )
+    by_chance = np.sort(np.concatenate(deals)[:_SHUFFLES])
     bar = max(by_chance[-1 - _SHUFFLES_AS_GOOD], 0) + 1e-6
 
-    strengths, choices = search.held_out(log.score[:, None])
-    strength, chosen = strengths[:, 0], choices[..., 0]
-    findings = []
-    for place in np.argsort(-strength, kind="stable")[: np.count_nonzero(strength > bar)]:
-        sides = candidates.sides(chosen[:, place])
+    strength, chosen = shuffles.as_logged()
+    places = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength > bar)]
+    within_groups = None if randomised else _less_group_means(log)
+
+    def tested(index: int) -> _Finding | None:
+        sides = candidates.sides(chosen[:, places[index]])
         leads = [sides.lead(score) for score in log.scenarios]
         # A shuffle treats every dialogue as independent, so the bar is checked again with the true error.
-        clear = all(lead.is_clearly(ABOVE) and lead.value > bar * error for lead, error in leads)
-        if clear and (randomised or _holds_within_groups(sides, log)):
-            ends = [end for lead, _ in leads for end in lead.ends]
-            findings.append(_Finding(place, sides.lead(log.score).estimate.value, min(ends), max(ends)))
+        if not all(lead.is_clearly(ABOVE) and lead.value > bar * error for lead, error in leads):
+            return None
+        if within_groups is not None and not sides.lead(within_groups).estimate.is_clearly(ABOVE):
+            return None
+        ends = [end for lead, _ in leads for end in lead.ends]
+        lead = leads[0] if len(leads) == 1 else sides.lead(log.score)
+        return _Finding(places[index], lead.estimate.value, min(ends), max(ends))
 
-    best = search.best(np.ones(len(log.corpus)))
+    findings = list(
+        filter(None, run_items(tested, len(places), title="Testing changes", n_threads=n_threads))
+    )
+    if not findings:
+        return []
+
+    resamples = Resamples(log, candidates.visits, chooser, seed)
+    best = resamples.in_log()
     if not (findings := _causes_first(findings, best, log, candidates)):
         return []
-    stability = (np.concatenate(run(search.resampled, _RESAMPLES, title="Resampling")) == best).mean(axis=0)
-    changes = [
-        _described(found, int(best[found.place]), float(stability[found.place]), log, space, candidates)
-        for found in findings
-    ]
+    samples = run_batches(
+        resamples.in_samples, _RESAMPLES, title="Resampling", batch_size=_RESAMPLES_AT_ONCE, **workers
+    )
+    stability = (np.concatenate(samples) == best).mean(axis=0)
+
+    def described(index: int) -> Change:
+        place = findings[index].place
+        return _described(findings[index], int(best[place]), float(stability[place]), log, space, candidates)
+
+    changes = run_items(described, len(findings), title="Describing changes", n_threads=n_threads)
     return sorted(changes, key=lambda change: -change.gain)
 
 
-def _holds_within_groups(sides: Sides, log: ScoredLog) -> bool:
-    """Whether the lead survives centring each group's scores. If not, it is the groups that differ."""
+def _less_group_means(log: ScoredLog) -> Floats | None:
+    """A lead that is lost in these scores shows only that groups differ. None if most dialogues are alone."""
     group = log.folds.group
     sizes = np.bincount(group)
-    if np.mean(sizes[group] > 1) < 0.5:
-        return True
-    return sides.lead(log.score - (sum_by(group, log.score) / sizes)[group]).estimate.is_clearly(ABOVE)
+    return None if np.mean(sizes[group] > 1) < 0.5 else log.score - (sum_by(group, log.score) / sizes)[group]
 
 
 def _causes_first(
@@ -88,12 +105,13 @@ def _causes_first(
 
     Each must still hold once the dialogues with those faults are credited with all that mending may gain.
     """
-    kept, mended = [], log.score
+    kept, mended = [], log.score.copy()
     for found in findings:
+        checkpoint()
         sides = candidates.sides(np.full(log.folds.n_folds, best[found.place]))
         if sides.lead(mended).estimate.is_clearly(ABOVE):
             kept.append(found)
-            mended = mended + found.high * sides.weight[0] / log.weight
+            mended[sides.dialogues] += found.high * sides.weight[0] / log.weight[sides.dialogues]
     return kept
 
 
@@ -124,15 +142,22 @@ def _described(
     )
 
 
-def _examples(log: ScoredLog, candidates: Candidates, current: int, proposed: int) -> tuple[Offsets, Offsets]:
+def _examples(
+    log: ScoredLog, candidates: Candidates, current: int, proposed: int
+) -> tuple[Integers, Integers]:
     """Different dialogues for each pair. One that holds both shows neither well, and is a last resort."""
 
-    def typical(dialogues: Offsets, others: Offsets) -> Offsets:
+    def typical(dialogues: Integers, others: Integers) -> Integers:
+        if not len(dialogues):
+            return dialogues
         scores = log.score[dialogues]
-        distance = np.abs(scores - np.median(scores)) if len(scores) else scores
-        nearest = np.lexsort((distance, log.corpus.truncated[dialogues], np.isin(dialogues, others)))
-        return dialogues[nearest[:_EXAMPLES]]
+        distance = np.abs(scores - np.median(scores))
+        flaws = 2 * np.isin(dialogues, others, kind="table") + log.truncated[dialogues]
+        # Only the few that could come first are sorted.
+        rough, last = distance + flaws * (distance.max() + 1), min(_EXAMPLES, len(dialogues)) - 1
+        near = np.flatnonzero(rough <= np.partition(rough, last)[last])
+        return dialogues[near[np.lexsort((dialogues[near], distance[near], flaws[near]))[:_EXAMPLES]]]
 
-    with_current, with_proposed = (candidates.visits.logged[[pair]].indices for pair in (current, proposed))
+    with_current, with_proposed = (candidates.visits.holding([pair]) for pair in (current, proposed))
     of_current = typical(with_current, with_proposed)
-    return of_current, typical(np.setdiff1d(with_proposed, of_current), with_current)
+    return of_current, typical(with_proposed[~np.isin(with_proposed, of_current, kind="sort")], with_current)

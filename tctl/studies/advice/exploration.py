@@ -31,7 +31,7 @@ def where_to_explore(
     if not randomised:
         open_to_try &= mdp.pair_count >= _PLAUSIBLE * mdp.pair_count[rival]
         open_to_try &= mdp.ends <= mdp.ends[rival] + SOONER
-    mean = share(visits.by_chance @ log.score, mdp.pair_count)
+    mean = share(visits.totals(log.score), mdp.pair_count)
     # Unless chance chose the actions, no number of dialogues removes the doubt: a bias may remain.
     noise = 1 / size + 1 / size[rival] + (0 if randomised else _PRIOR_DIFFERENCE**2)
     worth = np.where(open_to_try, _worth_of_knowing(mean - mean[rival], noise), 0)

@@ -9,14 +9,18 @@ V of the last state stands for the rest.
 """
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from tctl._util.types import Floats
+from tctl._core.studies import doubly_robust as kernel
+from tctl._util.codes import share
+from tctl._util.types import Flags, Floats
+from tctl.data.corpus import uniform
+from tctl.mdp.corpus_mdp import leave_out
+from tctl.mdp.counted_mdp import CountedMdp
 from tctl.studies.evaluation.target import TargetPolicy
-from tctl.studies.scored_log import ScoredLog
 
-_LARGEST_WEIGHT = 1e100
 # The log vouches for a turn while the dialogues that reach it count for this many.
 _FEWEST_GOING = 10
 
@@ -32,67 +36,71 @@ class PolicyValue:
     weight: Floats
     #: The last turn, from 0, that the log vouches for.
     last_vouched_turn: int
+    #: The value in the MDP of the whole log.
+    modelled: float
 
 
-def model_values(target: TargetPolicy, score: Floats, fold: int) -> tuple[Floats, Floats]:
-    """V and Q in the MDP of the other folds, or with fold -1 of the whole log."""
-    log, state = target.log, target.log.graph.pair_state
-    mdp = log.mdp if fold < 0 else log.training[fold]
-    policy = target.within(mdp)
-    q = mdp.q(policy, log.rewards_without(fold, mdp, score))
-    values = log.graph.by_state(policy * q)
-    # Without advice the weights stay as they are, and there is nothing for Q to correct.
-    return values, np.where((mdp.pair_count > 0) & target.advised[state], q, values[state])
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A policy in a counted MDP. It holds nothing per dialogue, so it is cheap to send to a worker."""
+
+    mdp: CountedMdp
+    policy: Floats
+    #: Per pair.
+    reward: Floats
+    advised: Flags
+
+    @classmethod
+    def each(cls, target: TargetPolicy, score: Floats) -> list[Self]:
+        """For each fold, that of the other folds. Last comes that of the whole log."""
+        log = target.log
+        by_fold, advised = log.earned_by_fold(score), target.advised[log.graph.pair_state]
+        earned = [leave_out(by_fold, fold) for fold in range(len(by_fold) + 1)]
+        return [
+            cls(mdp, target.within(mdp), share(own, mdp.pair_count), advised)
+            for mdp, own in zip(
+                [*log.training, CountedMdp(log.graph, log.mdp.edge_count)], earned, strict=True
+            )
+        ]
+
+    def values(self) -> tuple[Floats, Floats]:
+        """V and Q."""
+        mdp, q = self.mdp, self.mdp.q(self.policy, self.reward)
+        values = mdp.graph.by_state(self.policy * q)
+        # Without advice the weights stay as they are, and there is nothing for Q to correct.
+        return values, np.where((mdp.pair_count > 0) & self.advised, q, values[mdp.graph.pair_state])
 
 
 def doubly_robust(
-    target: TargetPolicy, score: Floats, models: list[tuple[Floats, Floats]], propensity: Floats
+    target: TargetPolicy, score: Floats, models: list[tuple[Floats, Floats]], propensity: Floats | None
 ) -> PolicyValue:
-    """`models` holds `model_values` for each fold, and `propensity` is per decision."""
-    log, corpus = target.log, target.log.corpus
-    values, q = (np.array(tables) for tables in zip(*models, strict=True))
-    fold, last = log.folds.fold[log.dialogue], corpus.offsets[1:] - 1
-    ahead = values[fold, log.mdp.moves.after[corpus.steps]]
-    ahead[last] *= corpus.truncated
-    ahead += log.cut_offs.earned(score)
-    ratio = np.where(
-        target.advised[log.graph.pair_state[log.pair]], target.chance[log.pair] / propensity, 1.0
+    """`models` are the values of `Model.each`. `propensity` is per decision, or None to use the counts."""
+    log, mdp, corpus = target.log, target.log.mdp, target.log.corpus
+    chance = target.chance if propensity is not None else share(target.chance, mdp.logged)
+    chance = np.where(target.advised[log.graph.pair_state], chance, -1)[mdp.pair_of_move]
+    modelled = np.array(
+        [(mdp.ahead(values) - q[log.graph.edge_pair])[mdp.edge_of_move] for values, q in models]
     )
-    found = _weighted_sum(log, values[log.folds.fold, log.mdp.start], ahead - q[fold, log.pair], ratio)
-
-    pull = found.weight / (found.weight.sum() or 1)
-    shift, influence = log.cut_offs.amendment(pull, score, policy=target.within(log.mdp))
+    corrections, size, influence, weight = kernel.weighted_sums(
+        corpus.steps,
+        corpus.offsets,
+        log.folds.fold,
+        log.weight,
+        chance,
+        uniform(1.0, corpus.n_decisions) if propensity is None else propensity,
+        modelled,
+        log.paid,
+        log.cut_offs.at_end(score),
+        log.longest,
+    )
+    started = np.array([values for values, _ in models])[log.folds.fold, mdp.start]
+    value = float(np.average(started, weights=log.weight))
+    influence += log.weight * (started - value) / len(corpus)
+    shift, borrowed = log.cut_offs.amendment(weight / (weight.sum() or 1), score, policy=target.within(mdp))
     return PolicyValue(
-        found.value + shift, found.influence + influence, found.weight, found.last_vouched_turn
+        value + float(corrections.sum()) + shift,
+        influence + borrowed,
+        weight,
+        int(np.flatnonzero(size > _FEWEST_GOING).max(initial=0)),
+        float((models[-1][0] * log.starts).sum()),
     )
-
-
-def _weighted_sum(log: ScoredLog, started: Floats, residual: Floats, ratio: Floats) -> PolicyValue:
-    """The module's formula, turn by turn. `started` is each dialogue's V(s_0), and the rest per decision."""
-    # Longest first, so that the dialogues still going at any turn are the first few.
-    order = np.argsort(-log.corpus.lengths, kind="stable")
-    first, lengths = log.corpus.offsets[order], log.corpus.lengths[order]
-    started, weight = started[order], log.weight[order]
-    n_going = (-lengths).searchsorted(-np.arange(lengths[0] + 1))
-
-    value = float(np.average(started, weights=weight))
-    influence = weight * (started - value) / len(order)
-    finished, last_vouched_turn = 0.0, 0
-    # A finished dialogue still dilutes each later correction, by this much per unit of its weight.
-    dilution = np.zeros(lengths[0] + 1)
-    for turn in range(lengths[0]):
-        live = slice(n_going[turn])
-        decisions = first[live] + turn
-        weight[live] = np.minimum(weight[live] * ratio[decisions], _LARGEST_WEIGHT)
-        going = weight[live].sum()
-        if total := finished + going:
-            if going**2 > _FEWEST_GOING * (weight[live] ** 2).sum():
-                last_vouched_turn = turn
-            correction = (weight[live] * residual[decisions]).sum() / total
-            value += correction
-            influence[live] += weight[live] / total * (residual[decisions] - correction)
-            dilution[turn] = correction / total
-        finished += weight[n_going[turn + 1] : n_going[turn]].sum()
-    influence -= weight * dilution[::-1].cumsum()[::-1][lengths]
-    back = np.argsort(order)
-    return PolicyValue(float(value), influence[back], weight[back], last_vouched_turn)

@@ -18,7 +18,7 @@ from tctl.policies.user_policy import PolicyLike
 from tctl.rewards.base import RewardModel
 from tctl.rewards.discrete.model import require_discrete
 from tctl.rewards.recoding.recoding import recoded
-from tctl.studies.evaluation.doubly_robust import PolicyValue, doubly_robust, model_values
+from tctl.studies.evaluation.doubly_robust import Model, PolicyValue, doubly_robust
 from tctl.studies.evaluation.reliability import Reliability
 from tctl.studies.evaluation.results import Evaluation
 from tctl.studies.evaluation.target import TargetPolicy
@@ -87,14 +87,14 @@ def evaluate(
     target = TargetPolicy.of(policy, counted, states, checked_seed(seed))
     log, propensity = target.log, _logged_propensities(target.log)
     is_random = is_randomised(randomised, has_propensities(log.corpus))
-    chance = log.mdp.logged[log.pair] if propensity is None else propensity
     if log.corpus.n_decisions < _DECISIONS_TO_SHARE and n_threads is None:
         n_threads = 1
 
     def value_of(score: Floats, target: TargetPolicy = target) -> PolicyValue:
-        work, n_folds = partial(model_values, target, score), log.folds.n_folds
-        models = run_items(work, n_folds, title="Evaluating", executor=executor, n_threads=n_threads)
-        return doubly_robust(target, score, models, chance)
+        models = Model.each(target, score)
+        work = partial(_values_of, models)
+        values = run_items(work, len(models), title="Evaluating", executor=executor, n_threads=n_threads)
+        return doubly_robust(target, score, values, propensity)
 
     estimate = value_of(log.score)
     reliability = Reliability(target, estimate)
@@ -103,13 +103,12 @@ def evaluate(
     gain = (estimate.value - log.mean_of(log.score)[0]) * log.unit
     if not reliability.changed:
         gain, gain_interval, interval = 0.0, (0.0, 0.0), log.logged_interval
-    modelled = np.average(model_values(target, log.score, -1)[0][log.mdp.start], weights=log.weight)
 
     tell(log.outcome.notes, warn)
     return Evaluation(
         value=log.logged_value + gain,
         interval=interval,
-        model_value=log.centre + log.unit * float(modelled),
+        model_value=log.centre + log.unit * estimate.modelled,
         logged_value=log.logged_value,
         logged_interval=log.logged_interval,
         gain=gain,
@@ -133,6 +132,10 @@ def evaluate(
         n_groups=log.folds.n_groups,
         notes=log.outcome.notes,
     )
+
+
+def _values_of(models: list[Model], index: int) -> tuple[Floats, Floats]:
+    return models[index].values()
 
 
 def _logged_propensities(log: ScoredLog) -> Floats | None:

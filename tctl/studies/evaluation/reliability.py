@@ -41,8 +41,8 @@ class Reliability:
         log, mdp, graph = target.log, target.log.mdp, target.log.graph
         self._target, self._log, self._estimate = target, log, estimate
         self._policy = target.within(mdp)
-        self._starts = sum_by(mdp.start, log.weight, graph.n_states) / len(log.corpus)
-        horizon = _PATIENCE * int(log.corpus.lengths.max())
+        self._starts = log.starts
+        horizon = _PATIENCE * log.longest
         self._visits, self._unfinished = mdp.occupancy(self._policy, self._starts, horizon)
         self.length = float(self._visits.sum())
 

@@ -12,7 +12,7 @@ import tctl
 from benchmarks import advice_errors
 from benchmarks.advice_errors import best_policy, explored
 from tctl import simulate
-from tctl._core.studies import contrasts
+from tctl._core.studies import swaps
 from tests.inputs.logs import corpus_of, dialogue, random_logs, rows_of
 
 FAULTY = ("empty", "filled", "filled")
@@ -160,5 +160,5 @@ def test_the_choice_of_swaps_equals_its_twin(seed):
     merits = np.array(list(map(merit, current, proposed, strict=True)))
     expected = [start + merits[start:stop].argmax(axis=0) for start, stop in pairwise(first)]
     assert np.array_equal(
-        contrasts.best_swaps(first, current, proposed, reach, count, q, total, squares), expected
+        swaps.best_swaps(first, current, proposed, reach, count, q, total, squares), expected
     )

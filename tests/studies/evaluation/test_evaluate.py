@@ -11,7 +11,7 @@ import tctl
 from benchmarks import advice_errors
 from benchmarks.advice_errors import best_policy, explored
 from tctl import simulate
-from tctl.studies.evaluation.doubly_robust import doubly_robust, model_values
+from tctl.studies.evaluation.doubly_robust import Model, doubly_robust
 from tctl.studies.evaluation.target import TargetPolicy
 from tctl.studies.outcomes import Outcome
 from tests.inputs.logs import corpus_of, dialogue
@@ -25,7 +25,8 @@ def log():
 def test_the_estimator_and_its_influence_match_the_formula():
     corpus = explored(60, seed=1, epsilon=0.5)
     target = TargetPolicy.of(advice_errors.logger_table("ε-greedy"), Outcome.of(corpus, "score"), None, 0)
-    scored, models = target.log, [model_values(target, target.log.score, fold) for fold in range(5)]
+    scored, pair = target.log, target.log.mdp.pair_of_move[corpus.steps]
+    models = [model.values() for model in Model.each(target, scored.score)]
 
     def naive(times):
         weight, value = times.copy(), 0.0
@@ -35,10 +36,10 @@ def test_the_estimator_and_its_influence_match_the_formula():
             total = 0.0
             for i in np.flatnonzero(corpus.lengths > turn):
                 (values, q), step = models[scored.folds.fold[i]], corpus.offsets[i] + turn
-                weight[i] *= target.chance[scored.pair[step]] / corpus.propensity[step]
+                weight[i] *= target.chance[pair[step]] / corpus.propensity[step]
                 over = turn + 1 == corpus.lengths[i]
-                ahead = scored.score[i] if over else values[scored.graph.pair_state[scored.pair[step + 1]]]
-                total += weight[i] * (ahead - q[scored.pair[step]])
+                ahead = scored.score[i] if over else values[scored.graph.pair_state[pair[step + 1]]]
+                total += weight[i] * (ahead - q[pair[step]])
             value += total / weight.sum()
         return value
 
