@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pyarrow import compute
 
-from tctl._core.content.sentences import Mark, read_sentences, word_spans
-from tctl._core.content.words import TextColumn
+from tctl._core.content.sentences import Mark, read_sentences, recurring_phrases, word_spans
+from tctl._core.content.words import UNSPACED, TextColumn
 from tctl._util import parallel
-from tctl._util.types import Integers
+from tctl._util.types import Flags, Integers
 
 _STOPS = ".!?。؟۔।॥።။។"
 # Punctuation lies below this, once its form is plain.
@@ -26,21 +25,41 @@ class Sentences:
 
     def __init__(self, messages: Any, decision: Integers, n_threads: int | None) -> None:
         self.messages, self.decision = messages, decision
-        split = compute.split_pattern(messages.fill_null(""), "\n")
-        self._lines = split.flatten()
-        self._message_of_line = compute.list_parent_indices(split).to_numpy()
-        column = TextColumn(self._lines)
-        parts = parallel.pieces(len(self._lines), self._lines.nbytes // _PIECE_BYTES)
+        column = TextColumn(messages)
+        parts = parallel.pieces(len(messages), messages.nbytes // _PIECE_BYTES)
         read = parallel.run(
             lambda i: read_sentences(column, parts[i].start, parts[i].stop, _marks()), len(parts), n_threads
         )
         #: `words` has a 0 after each sentence. The others are per sentence, and a size counts that 0.
-        self.words, self._line, self.sizes, self.hashes = map(np.concatenate, zip(*read, strict=True))
+        self.words, self.message, self.sizes, self.hashes = map(np.concatenate, zip(*read, strict=True))
         self.starts = np.cumsum(self.sizes) - self.sizes
-        self.message = self._message_of_line[self._line]
 
     def sentence_at(self, places: Any) -> Any:
         return self.starts.searchsorted(places, "right") - 1
+
+    def are_characters(self, places: Any) -> Flags:
+        """Which are from a script without spaces, such as Chinese, where each character passes for a word."""
+        words = self.words[places]
+        return np.logical_or.reduce([(low <= words) & (words <= high) for low, high in UNSPACED])
+
+    def length(self, place: int, n_words: int) -> float:
+        """Of a phrase in real words, of which such a character is about half."""
+        return n_words - np.count_nonzero(self.are_characters(slice(place, place + n_words))) / 2
+
+    def recurring(
+        self, sentences: Integers, owners: Integers, n_words: int, fewest: int
+    ) -> tuple[NDArray[np.uint64], Integers, Integers]:
+        """The key, place and sentence of some uses of phrases, among some sentences in their owners' order.
+
+        They include each owner's first use of every phrase that `fewest` owners share. A lone character is
+        no phrase, since it is a part of many unrelated words.
+        """
+        starts, sizes = self.starts[sentences], self.sizes[sentences]
+        keys, places, at = recurring_phrases(
+            self.words, starts, sizes, owners.astype(np.int64), n_words, fewest
+        )
+        kept = ~self.are_characters(places) if n_words == 1 else slice(None)
+        return keys[kept], places[kept], sentences[at[kept]]
 
     def uses(self, place: int, n_words: int) -> Integers:
         """Every place of the phrase that starts at one."""
@@ -53,7 +72,7 @@ class Sentences:
         """The places and length of the longest phrase around most of these uses of a shorter one."""
         enough = _AGREEMENT * len(places)
         for leftwards in (False, True):
-            while n_words < most_words:
+            while self.length(places[0], n_words) < most_words:
                 beside = self.words[places - 1 if leftwards else places + n_words]
                 words, counts = np.unique(beside, return_counts=True)
                 if counts.max() < enough or not (word := words[counts.argmax()]):
@@ -63,11 +82,10 @@ class Sentences:
 
     def text(self, place: int, n_words: int) -> str:
         """A phrase as it was written there."""
-        line = self._line[self.sentence_at(place)]
-        earlier = self.words[self.starts[self._line.searchsorted(line)] : place]
-        first = np.count_nonzero(earlier)
-        spans = word_spans(TextColumn(self._lines), line, _marks())[first : first + n_words]
-        return str(self._lines[line].as_py().encode()[spans[0][0] : spans[-1][1]].decode())
+        message = self.message[self.sentence_at(place)]
+        first = np.count_nonzero(self.words[self.starts[self.message.searchsorted(message)] : place])
+        spans = word_spans(TextColumn(self.messages), message, _marks())[first : first + n_words]
+        return str(self.messages[message].as_py().encode()[spans[0][0] : spans[-1][1]].decode())
 
 
 @cache

@@ -3,6 +3,7 @@ from typing import Any
 from tctl._util.types import Codes, Offsets
 
 N_BUCKETS: int
+UNSPACED: tuple[tuple[int, int], ...]
 
 class TextColumn:
     def __init__(self, array: Any) -> None: ...

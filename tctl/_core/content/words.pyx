@@ -23,7 +23,7 @@ cdef enum:
 
 N_BUCKETS = 1 << BUCKET_BITS
 # Thai and Lao, Burmese, Khmer, kana and Chinese.
-_UNSPACED = (0xE00, 0xEFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x2E80, 0x9FFF), (0x20000, 0x3FFFF)
+UNSPACED = (0xE00, 0xEFF), (0x1000, 0x109F), (0x1780, 0x17FF), (0x2E80, 0x9FFF), (0x20000, 0x3FFFF)
 
 # Per character, once it has been met: its kind, the length of its plain form, and that form's hash. They
 # share one word so that no thread can see half of an entry.
@@ -42,7 +42,7 @@ cdef u64 describe(u32 code) except 0:
         kind, plain = INVISIBLE, ""
     elif category[0] in "LMN" or plain == "_":
         kind = LETTER
-        for low, high in _UNSPACED:
+        for low, high in UNSPACED:
             if low <= ord(plain[0]) <= high:
                 kind = ALONE
     for part in plain:

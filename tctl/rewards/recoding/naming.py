@@ -10,7 +10,6 @@ FEWEST_GROUPS = 10
 _LONGEST_SOUGHT, _MOST_WORDS = 3, 8
 # A name gets further phrases until it has this many words, while they fit this well beside its first.
 _ENOUGH_WORDS, _MOST_PHRASES, _NEARLY_AS_APT = 5, 3, 0.5
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def common_phrases(messages: object, cluster: Integers, group: Integers, n_clusters: int) -> tuple[str, ...]:
@@ -28,14 +27,12 @@ class _Phrases:
         from tctl.data.sentences import Sentences
 
         self._said = said = Sentences(messages, np.arange(len(group)), 1)
-        key, whole = np.zeros(len(said.words), np.uint64), np.ones(len(said.words), np.bool_)
-        found = []
+        sentences, found = np.arange(len(said.sizes)), []
         for n_words in range(1, _LONGEST_SOUGHT + 1):
-            last = np.roll(said.words, 1 - n_words)
-            key, whole = key * _MIXER + last, whole & (last != 0)
-            found.append((key[whole], np.flatnonzero(whole), np.full(whole.sum(), n_words)))
-        key, place, length = map(np.concatenate, zip(*found, strict=True))
-        message = said.message.repeat(said.sizes)[place]
+            listed = said.recurring(sentences, said.message, n_words, FEWEST_GROUPS)
+            found.append((*listed, np.full(len(listed[0]), n_words)))
+        key, place, sentence, length = map(np.concatenate, zip(*found, strict=True))
+        message = said.message[sentence]
 
         phrase = np.unique(key, return_inverse=True)[1]
         common = np.flatnonzero(np.bincount(phrase)[phrase] >= FEWEST_GROUPS)
@@ -59,6 +56,7 @@ class _Phrases:
 
         parts: list[str] = []
         used: list[int] = []
+        length = 0.0
         for best in np.argsort(-aptness, kind="stable")[:50]:
             if aptness[best] <= _NEARLY_AS_APT * aptness.max():
                 break
@@ -73,6 +71,7 @@ class _Phrases:
             if set(words).isdisjoint(used) and len(text.encode()) > 1:
                 parts.append(text)
                 used += words
-            if len(used) >= _ENOUGH_WORDS or len(parts) == _MOST_PHRASES:
+                length += self._said.length(place, n_words)
+            if length >= _ENOUGH_WORDS or len(parts) == _MOST_PHRASES:
                 break
         return " / ".join(parts)

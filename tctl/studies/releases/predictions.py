@@ -12,6 +12,7 @@ from tctl.data.labels import LabelRows, Labels
 from tctl.data.recode import link
 from tctl.rewards.content.cross_fit import cross_fitted
 from tctl.rewards.content.facts import explained_scores, hidden_facts
+from tctl.rewards.regression.least_squares import bounded_solve
 from tctl.studies.resampling.folds import Folds
 
 _FEWEST_RATINGS = 20
@@ -25,8 +26,6 @@ def predictions(
     corpus: Corpus, release: Integers, stratum: Integers, folds: Folds, n_threads: int | None
 ) -> Floats:
     """Per dialogue, in standard scores and up to a constant per stratum. The worse they are, the nearer 0."""
-    from scipy.optimize import nnls
-
     rated, unrated = ((stratum >= 0) & (np.isnan(corpus.score) == missing) for missing in (False, True))
     if rated.sum() < _FEWEST_RATINGS or not unrated.any() or folds.n_folds < 2:
         return np.zeros(len(corpus))
@@ -41,7 +40,10 @@ def predictions(
         means = share(sum_by(cell, values[rated]), sum_by(cell, rated[rated]))
         return np.asarray(values[rated] - means[cell])
 
-    weights, _ = nnls(np.column_stack([centred(column) for column in table.T]), centred(corpus.score))
+    design = np.column_stack([centred(column) for column in table.T])
+    # The small ridge gives no weight to a column that never varies.
+    system = design.T @ design + 1e-9 * np.eye(len(columns))
+    weights = bounded_solve(system, design.T @ centred(corpus.score), np.zeros(len(columns)))
     return np.asarray((table * weights).sum(axis=1))
 
 

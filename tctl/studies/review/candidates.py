@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -11,11 +10,10 @@ from numpy.typing import NDArray
 from tctl._core.runtime.interrupts import checkpoint
 from tctl._util.codes import sum_by
 from tctl._util.types import Flags, Floats, Integers
-from tctl.studies.review.events import MIXER, Event, Sightings
+from tctl.studies.review.events import FEWEST_DIALOGUES, MIXER, Event, Sightings, fewest_dialogues
 from tctl.studies.review.onsets import Judged, Onsets
 
 FEWEST_GROUPS = 3
-_FEWEST_DIALOGUES, _LEAST_SHARE = 5, 0.001
 # One wording among several is something that under this share of the users say.
 _RARE = 0.07
 
@@ -29,8 +27,9 @@ class RecurringEvents:
     """The arrays have an entry per event of `onsets`."""
 
     onsets: Onsets
-    #: Functions that make each `Event`. It takes a pass over the log, so only the picks are made.
-    event: NDArray[np.object_]
+    #: The `Sightings.event` that makes each, and the sighting to give it.
+    maker: NDArray[np.object_]
+    sighting: Integers
     family: Integers
     clarity: Floats
     #: The log of the number by which to multiply a p-value.
@@ -44,29 +43,33 @@ class RecurringEvents:
     @classmethod
     def of(cls, judged: Judged, sources: Iterable[EventSource]) -> Self:
         searched = judged.has[judged.log.dialogue]
-        makers: list[Callable[[], Event]] = []
-        events: list[Integers] = [np.empty(0, np.int64)]
-        decisions, kinds = events.copy(), []
+        makers: list[Callable[[int], Event]] = []
+        nothing: Integers = np.empty(0, np.int64)
+        listed, kinds, counts = [(nothing, nothing, nothing)], [], []
         for pool, found in enumerate(found for source in sources for found in source.sightings(searched)):
             checkpoint()
-            event, decision, examples = _recurring(judged, found)
-            events.append(event + len(makers))
-            decisions.append(decision)
-            makers += [partial(found.event, example) for example in examples.tolist()]
-            kinds += [(found.family, found.clarity, pool, found.are_wordings)] * len(examples)
-        family, clarity, pools, are_wordings = np.reshape(kinds, (-1, 4)).T
+            listed.append(_recurring(judged, found))
+            makers.append(found.event)
+            kinds.append((found.family, found.clarity, pool, found.are_wordings))
+            counts.append(len(listed[-1][0]))
+        family, clarity, pools, are_wordings = np.reshape(kinds, (-1, 4)).repeat(counts, axis=0).T
         family, pools = family.astype(np.int64), pools.astype(np.int64)
+        n_onsets, decision, sighting = map(np.concatenate, zip(*listed, strict=True))
+        del listed
 
-        onsets = Onsets(judged, len(makers), np.concatenate(events), np.concatenate(decisions))
-        testable = (onsets.n_groups >= FEWEST_GROUPS) & (onsets.weight >= _FEWEST_DIALOGUES / 2)
-        is_wording = testable & (are_wordings > 0) & (np.bincount(onsets.event) < _RARE * len(judged))
+        onsets = Onsets(
+            judged, len(n_onsets), np.arange(len(n_onsets), dtype=np.int32).repeat(n_onsets), decision
+        )
+        testable = (onsets.n_groups >= FEWEST_GROUPS) & (onsets.weight >= FEWEST_DIALOGUES / 2)
+        is_wording = testable & (are_wordings > 0) & (n_onsets < _RARE * len(judged))
         family_sizes, pool_sizes = sum_by(family, testable), sum_by(pools, is_wording).astype(np.int64)
         n_pools = int(np.count_nonzero(pool_sizes > 1))
         # The sets of wordings are one more family.
         n_families = max(int(np.count_nonzero(family_sizes)) + bool(n_pools), 1)
         return cls(
             onsets=onsets,
-            event=np.array(makers, object),
+            maker=np.array(makers, object).repeat(counts),
+            sighting=sighting,
             family=family,
             clarity=clarity,
             log_tests=np.where(testable, np.log(np.maximum(family_sizes[family], 1) * n_families), np.inf),
@@ -78,6 +81,11 @@ class RecurringEvents:
     @property
     def n_tested(self) -> int:
         return int(np.isfinite(self.log_tests).sum())
+
+    def event(self, i: int) -> Event:
+        """It takes a pass over the log, so only the picks are made."""
+        event: Event = self.maker[i](int(self.sighting[i]))
+        return event
 
     def judged_by(self, judged: Judged) -> Self:
         """With other scores for the same dialogues."""
@@ -91,7 +99,7 @@ class RecurringEvents:
 
 
 def _recurring(judged: Judged, found: Sightings) -> tuple[Integers, Integers, Integers]:
-    """The event and decision of each onset, for the events that recur, and a sighting of each event."""
+    """For the events that recur: each one's number of onsets, their decisions, and a sighting of each."""
     # Sorting keys that carry their positions is much faster than argsort.
     positions = np.uint64((1 << len(found.key).bit_length()) - 1)
     packed = found.key.astype(np.uint64) * MIXER & ~positions | np.arange(len(found.key), dtype=np.uint64)
@@ -103,6 +111,5 @@ def _recurring(judged: Judged, found: Sightings) -> tuple[Integers, Integers, In
     is_onset = is_new | (dialogue != np.roll(dialogue, 1))
     order, is_new = order[is_onset], is_new[is_onset]
     counts = np.diff(np.flatnonzero(is_new), append=len(order))
-    recurs = counts >= max(_FEWEST_DIALOGUES, _LEAST_SHARE * len(judged))
-    event = np.repeat(np.arange(recurs.sum()), counts[recurs])
-    return event, found.decision[order[np.repeat(recurs, counts)]], order[is_new][recurs]
+    recurs = counts >= fewest_dialogues(len(judged))
+    return counts[recurs], found.decision[order[np.repeat(recurs, counts)]], order[is_new][recurs]

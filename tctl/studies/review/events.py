@@ -1,5 +1,6 @@
 """An event is something with a name that happens at a decision. Any may turn out to be a problem."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum, auto
@@ -15,6 +16,14 @@ from tctl.data.corpus import Corpus
 
 # Spreads a key over the high bits of a hash.
 MIXER = np.uint64(0x9E3779B97F4A7C15)
+# Late turns are few, and are compared in ever wider stages.
+STAGE_STARTS = np.append(np.arange(20), np.geomspace(20, 2000, 20).astype(int))
+FEWEST_DIALOGUES, _LEAST_SHARE = 5, 0.001
+
+
+def fewest_dialogues(n_searched: int) -> int:
+    """How many must have an event for it to be tested."""
+    return max(FEWEST_DIALOGUES, math.ceil(_LEAST_SHARE * n_searched))
 
 
 class Family(IntEnum):
@@ -77,6 +86,10 @@ class Timeline:
     @cached_property
     def dialogue(self) -> Integers:
         return np.repeat(np.arange(len(self.corpus), dtype=np.int32), self.corpus.lengths)
+
+    @cached_property
+    def stage(self) -> Integers:
+        return (STAGE_STARTS.searchsorted(self.corpus.positions, "right") - 1).astype(np.uint8)
 
     def firsts(self, decisions: Integers) -> Integers:
         """Each dialogue's first among some decisions, which are in order."""

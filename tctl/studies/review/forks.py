@@ -5,9 +5,9 @@ too, and a failing run's fork is its first difference of a kind that passing run
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from tctl.studies.review.steps import action_names
 from tctl.studies.review.tools import argument_values
 
 MOST_FORKS = 5
-_MOST_TASKS, _MOST_RUNS = 200, 8
+_MOST_TASKS, _MOST_RUNS, _REMEMBERED = 200, 8, 4096
 # Groups are tasks if the share of steps in which their runs differ is this much less than between groups, or
 # is this small anyway, as when every task takes the same steps.
 _NEARER, _ALIKE = 0.1, 0.2
@@ -37,8 +37,9 @@ _WORDS = {
     "omitted": "The bot leaves out one of the passing runs' calls to {{}}",
 }
 
+type Values = frozenset[tuple[str, str]]
 #: A tool and its arguments' values, or an action.
-type Step = tuple[str, frozenset[tuple[str, str]]]
+type Step = tuple[str, Values]
 #: A key of `_WORDS`, and a tool or action.
 type Kind = tuple[str, str]
 
@@ -47,10 +48,8 @@ class Run(NamedTuple):
     dialogue: int
     #: The first decision of each different step, in order.
     steps: dict[Step, int]
+    tools: set[str]
     last: int
-
-    def uses(self, tool: str) -> bool:
-        return any(own == tool for own, _ in self.steps)
 
 
 class Task(NamedTuple):
@@ -132,17 +131,18 @@ def _tasks(corpus: Corpus, group: Integers, seed: int) -> Iterator[Task]:
     passed, failed = corpus.score > middle, corpus.score <= middle
     n_passed, n_failed = sum_by(group, passed), sum_by(group, failed)
     random, names = np.random.default_rng(seed), action_names(corpus)
+    values_of = lru_cache(_REMEMBERED)(lambda arguments: frozenset(argument_values(arguments)))
     for wanted in ((n_passed > 0) & (n_failed > 0), (n_passed > 1) & (n_failed == 0)):
         for task in np.sort(random.permutation(np.flatnonzero(wanted))[:_MOST_TASKS]).tolist():
             runs = np.flatnonzero(group == task)
             passing, failing = (
-                [_run(corpus, names, run) for run in runs[side[runs]][:_MOST_RUNS].tolist()]
+                [_run(corpus, names, values_of, run) for run in runs[side[runs]][:_MOST_RUNS].tolist()]
                 for side in (passed, failed)
             )
             yield Task(task, passing, failing)
 
 
-def _run(corpus: Corpus, actions: list[str], dialogue: int) -> Run:
+def _run(corpus: Corpus, actions: list[str], values_of: Callable[[str | None], Values], dialogue: int) -> Run:
     """A call that failed changed nothing, and is no step."""
     start, stop = corpus.offsets[dialogue : dialogue + 2].tolist()
     steps: dict[Step, int] = {}
@@ -152,12 +152,13 @@ def _run(corpus: Corpus, actions: list[str], dialogue: int) -> Run:
         ):
             steps.setdefault((actions[action], frozenset()), decision)
     else:
-        for decision, calls in enumerate(corpus.content.calls[start:stop].to_pylist(), start):
-            for call in (call for call in calls or () if not call["failed"]):
-                steps.setdefault(
-                    (call["name"] or "", frozenset(argument_values(call["arguments"]))), decision
-                )
-    return Run(dialogue, steps, stop - 1)
+        lists = corpus.content.calls[start:stop]
+        decisions = start + np.repeat(np.arange(len(lists)), lists.value_lengths().fill_null(0))
+        fields = (lists.flatten().field(name).to_pylist() for name in ("name", "arguments", "failed"))
+        for decision, name, arguments, failed in zip(decisions.tolist(), *fields, strict=True):
+            if not failed:
+                steps.setdefault((name or "", values_of(arguments)), decision)
+    return Run(dialogue, steps, {tool for tool, _ in steps}, stop - 1)
 
 
 def _distance(one: Run, other: Run) -> float:
@@ -177,17 +178,21 @@ def _are_tasks(groups: list[list[Run]]) -> bool:
 
 
 def _differences(task: int, run: Run, passing: Sequence[Run]) -> Iterator[Parting]:
-    """What a run does that no passing one does, in order, and then what it lacks that they all do."""
+    """What a run does that no passing one does, in order, and then what it lacks that they all do.
+
+    Only the first difference of each kind is given.
+    """
     nearest_first = sorted(passing, key=partial(_distance, run))
     twin = nearest_first[0]
     parting = partial(Parting, task=task, distance=_distance(run, twin))
-    shared = -1
+    shared, differing = -1, set()
     for step, decision in run.steps.items():
         tool, values = step
         shared = max(shared, twin.steps.get(step, -1))
-        if any(step in other.steps for other in passing):
+        if tool in differing or any(step in other.steps for other in passing):
             continue
-        if other := next((other for other in nearest_first if other.uses(tool)), None):
+        differing.add(tool)
+        if other := next((other for other in nearest_first if tool in other.tools), None):
             calls = (own for own in other.steps if own[0] == tool)
             theirs = min(calls, key=lambda own: (own in run.steps, len(own[1] ^ values)))
             keys = tuple(sorted({key for key, _ in theirs[1] ^ values}))
@@ -198,11 +203,15 @@ def _differences(task: int, run: Run, passing: Sequence[Run]) -> Iterator[Partin
             instead = min((later for later in twin.steps.values() if later > shared), default=twin.last)
             yield parting(("added", tool), decision, instead)
 
+    lacking = set()
     for step, decision in twin.steps.items():
-        if not run.uses(step[0]) and all(other.uses(step[0]) for other in passing):
-            yield parting(("never", step[0]), run.last, decision)
-        elif step not in run.steps and all(step in other.steps for other in passing):
-            yield parting(("omitted", step[0]), run.last, decision)
+        tool = step[0]
+        if tool in lacking or step in run.steps:
+            continue
+        is_never = tool not in run.tools and all(tool in other.tools for other in passing)
+        if is_never or all(step in other.steps for other in passing):
+            lacking.add(tool)
+            yield parting(("never" if is_never else "omitted", tool), run.last, decision)
 
 
 def _described(corpus: Corpus, partings: list[Parting]) -> Phrase:

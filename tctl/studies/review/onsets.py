@@ -13,13 +13,13 @@ import numpy as np
 from scipy import sparse
 from scipy.special import log_ndtr, logsumexp
 
+from tctl._core.content.onsets import add_onsets
+from tctl._core.runtime.interrupts import checkpoint
 from tctl._util.codes import share, sum_by
 from tctl._util.intervals import Estimate, clustered_interval, effective_size
 from tctl._util.types import Flags, Floats, Integers
-from tctl.studies.review.events import Timeline
+from tctl.studies.review.events import STAGE_STARTS, Timeline
 
-# Late turns are few, and are compared in ever wider stages.
-_STAGE_STARTS = np.append(np.arange(20), np.geomspace(20, 2000, 20).astype(int))
 _TILTS = -np.geomspace(1e-3, 30, 120)
 _LEVELS = 256
 
@@ -38,8 +38,8 @@ class Judged:
         #: In `unit`s from the mean.
         self.score = centred / self.unit
         #: How many stages each dialogue reached.
-        self.reach = _STAGE_STARTS.searchsorted(log.corpus.lengths[self.has])
-        self._row = np.cumsum(self.has) - 1
+        self.reach = STAGE_STARTS.searchsorted(log.corpus.lengths[self.has])
+        self._row = np.cumsum(self.has, dtype=np.int32) - 1
 
     def __len__(self) -> int:
         return len(self.score)
@@ -54,9 +54,7 @@ class Judged:
 
     def place(self, decisions: Integers) -> tuple[Integers, Integers]:
         """The row and the stage of some decisions of these dialogues."""
-        dialogue = self.log.dialogue[decisions]
-        turn = decisions - self.log.corpus.offsets[dialogue]
-        return self._row[dialogue], _STAGE_STARTS.searchsorted(turn, "right") - 1
+        return self._row[self.log.dialogue[decisions]], self.log.stage[decisions]
 
     def firsts(self, decisions: Integers) -> Integers:
         firsts = self.log.firsts(decisions)
@@ -99,15 +97,15 @@ class Onsets:
     @classmethod
     def of_one(cls, judged: Judged, decisions: Integers) -> Self:
         firsts = judged.firsts(decisions)
-        return cls(judged, 1, np.zeros_like(firsts), firsts)
+        return cls(judged, 1, np.zeros(len(firsts), np.int32), firsts)
 
     def take(self, kept: Flags) -> Self:
         chosen = kept[self.event]
-        number = np.cumsum(kept) - 1
+        number = np.cumsum(kept, dtype=np.int32) - 1
         return type(self)(self.judged, int(kept.sum()), number[self.event[chosen]], self.decision[chosen])
 
     def decisions_of(self, event: int) -> Integers:
-        return self.decision[slice(*self.event.searchsorted([event, event + 1]))]
+        return self.decision[slice(*self.event.searchsorted(np.array([event, event + 1], np.int32)))]
 
     @cached_property
     def _place(self) -> tuple[Integers, Integers]:
@@ -118,17 +116,14 @@ class Onsets:
 
         A dialogue's value counts only from the stage `since`.
         """
-        (row, stage), reach = self._place, self.judged.reach
+        checkpoint()
+        reach = self.judged.reach
         since = np.zeros_like(reach) if since is None else since
         width = int(reach.max()) + 1
-
-        def by_stage(stages: Integers, amounts: Floats) -> Floats:
-            return sum_by(self.event * width + stages, amounts, self.n_events * width).reshape(-1, width)
-
-        own, start = values[row], np.maximum(stage, since[row])
+        cases, changes = np.zeros((self.n_events, width)), np.zeros((self.n_events, width))
+        add_onsets(self.event, *self._place, since, reach, values, cases, changes)
         present = np.cumsum(sum_by(since, values, width) - sum_by(reach, values, width))
-        had_it = np.cumsum(by_stage(start, own) - by_stage(reach[row], own), axis=1)
-        return by_stage(stage, own * (start == stage)), present - had_it
+        return cases, np.subtract(present, np.cumsum(changes, axis=1, out=changes), out=changes)
 
     @cached_property
     def _counts(self) -> tuple[Floats, Floats]:
@@ -151,9 +146,13 @@ class Onsets:
 
     @cached_property
     def _by_group(self) -> sparse.csr_array[np.float64]:
-        cells = self.event, self.judged.group[self._place[0]]
-        shape = self.n_events, self.judged.group.max() + 1
-        return sparse.csr_array((np.ones(len(self.event)), cells), shape)
+        checkpoint()
+        group = self.judged.group.astype(np.int32)
+        bounds = self.event.searchsorted(np.arange(self.n_events + 1, dtype=np.int32))
+        cells = np.ones(len(self.event)), group[self._place[0]], bounds
+        counts = sparse.csr_array(cells, (self.n_events, group.max() + 1))
+        counts.sum_duplicates()
+        return counts
 
     @property
     def n_groups(self) -> Integers:

@@ -1,7 +1,8 @@
 """The problems of a log: found on a sample of it, then measured on all of it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from tctl.studies.review.steps import StepsTaken
 from tctl.studies.review.tools import ToolUse
 
 MOST_PROBLEMS = 10
-_MOST_SEARCHED, _WORDY_BYTES = 20_000, 1200
+_MOST_SEARCHED, _WORDY_BYTES, _HUGE_BYTES = 20_000, 1200, 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +48,7 @@ def find_problems(
         sources.append(ToolUse(log, n_threads))
     by_ratings = Judged(log, group, log.corpus.score)
     found: list[Finding] = []
-    n_tested, size = 0, sample_size(log.corpus, _MOST_SEARCHED)
+    n_tested, size = 0, sample_size(log.corpus, _MOST_SEARCHED, log.corpus.content.text.values())
     # The facts go first: they cover more dialogues, and so name a problem more surely.
     for stand_in in (facts, None) if facts else (None,):
         scores = stand_in.score if stand_in else log.corpus.score
@@ -59,10 +60,14 @@ def find_problems(
     return Findings(found[:MOST_PROBLEMS], n_tested)
 
 
-def sample_size(corpus: Corpus, most: int) -> int:
-    """How many dialogues to work on: `most`, or down to a quarter of that where they are wordy."""
+def sample_size(corpus: Corpus, most: int, columns: Iterable[Any]) -> int:
+    """How many dialogues to work on: `most`, or down to a quarter of that where they are wordy.
+
+    Where the `columns` that the work reads word by word are huge, it is down to a twentieth.
+    """
     usual_bytes = sum(column.nbytes for _, column in corpus.content.per_decision()) / len(corpus)
-    return int(most / np.clip(usual_bytes / _WORDY_BYTES, 1, 4))
+    read_bytes = sum(column.nbytes for column in columns) / len(corpus)
+    return int(most / max(np.clip(usual_bytes / _WORDY_BYTES, 1, 4), min(read_bytes / _HUGE_BYTES, 20)))
 
 
 def _sampled(score: Floats, size: int, seed: int) -> Floats:

@@ -19,8 +19,9 @@ def fitted_reward(corpus: Corpus, seed: int, n_threads: int | None) -> RewardMod
     """For predictions and credit only. No problem is tested on what it says."""
     shuffled = np.random.default_rng(seed).permutation(len(corpus))
     rated_first = shuffled[np.argsort(np.isnan(corpus.score[shuffled]), kind="stable")]
-    sample = corpus.take(np.sort(rated_first[: sample_size(corpus, _MOST_FITTED)]))
-    if any(corpus.content.per_decision()):
+    columns = [column for _, column in corpus.content.per_decision()]
+    sample = corpus.take(np.sort(rated_first[: sample_size(corpus, _MOST_FITTED, columns)]))
+    if columns:
         # Nothing is trained on this reward, so it may read the bot's own words.
         return ContentReward(agent_text=True, clip_outliers=False, n_threads=n_threads).fit(
             sample, warn=False

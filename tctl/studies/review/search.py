@@ -123,7 +123,7 @@ class _Search:
         candidates, log_p = self._candidates, self._onsets.log_chance(effect)
         adjusted, strength = log_p + candidates.log_tests, -ndtri_exp(log_p) * candidates.clarity
         for i in np.flatnonzero(self._is_open & (effect < 0) & (adjusted < _LOG_POSSIBLE)).tolist():
-            yield _Bid(adjusted[i], strength[i], candidates.event[i], partial(self._close, i))
+            yield _Bid(adjusted[i], strength[i], partial(candidates.event, i), partial(self._close, i))
 
     def _close(self, candidate: int) -> None:
         self._is_open[candidate] = False
@@ -142,5 +142,5 @@ class _Search:
             log_p += log_ways(n_wordings, len(members))
             # A single wording pays nothing here for its being chosen, so neither does the first of these.
             strength = -ndtri_exp(min(log_p - np.log(n_wordings), -1)) * candidates.clarity[members[0]]
-            event = partial(any_of, candidates.event[members])
+            event = partial(any_of, map(candidates.event, members))
             yield _Bid(log_p + candidates.log_pools, strength, event, partial(self._close, members[0]))

@@ -12,7 +12,7 @@ from tctl._util.codes import sum_by
 from tctl._util.types import Flags, Integers
 from tctl.data.sentences import Sentences
 from tctl.rewards.content.inputs import is_agents
-from tctl.studies.review.events import MIXER, Event, Family, Remark, Sightings, Timeline, lone
+from tctl.studies.review.events import Event, Family, Remark, Sightings, Timeline, fewest_dialogues, lone
 
 TOOL_ERRORS = "(tool errors)"
 _SUBJECTS = {"agent": "The bot", "user": "The user", TOOL_ERRORS: "A tool's error"}
@@ -75,17 +75,16 @@ class Speech:
                 are_wordings=are_wordings,
             )
 
-        places = np.flatnonzero(np.repeat(chosen, said.sizes))
-        words, decision = said.words[places], np.repeat(self._decision[chosen], said.sizes[chosen])
-        key, whole = np.zeros(len(words), np.uint64), np.ones(len(words), np.bool_)
+        sentences = np.flatnonzero(chosen)
+        dialogues = self._log.dialogue[self._decision[sentences]]
+        fewest = fewest_dialogues(np.count_nonzero(searched[self._log.corpus.offsets[:-1]]))
         for n_words in range(1, _LONGEST_PHRASE + 1):
-            last = np.roll(words, 1 - n_words)
-            key, whole = key * MIXER + last, whole & (last != 0)
+            keys, places, within = said.recurring(sentences, dialogues, n_words, fewest)
             yield Sightings(
                 Family.USER_PHRASE if is_user else Family.PHRASE,
-                decision[whole],
-                key[whole],
-                partial(self._phrase, places[whole], n_words),
+                self._decision[within],
+                keys,
+                partial(self._phrase, places, n_words),
                 clarity=1 + 0.05 * (n_words - 1),
                 are_wordings=is_user and n_words == _LONGEST_PHRASE,
             )
@@ -111,7 +110,7 @@ class Speech:
         description = saying(self._speaker, [wording])
         _, first, counts = np.unique(said.hashes[sentences], return_index=True, return_counts=True)
         usual = sentences[first[np.lexsort((said.sizes[sentences[first]], -counts))[0]]]
-        if n_named < min(_TELLING_WORDS, said.sizes[usual] - 1):
+        if said.length(uses[0], n_named) < _TELLING_WORDS and n_named < said.sizes[usual] - 1:
             description += Phrase(", as in {}", f"“{said.text(said.starts[usual], said.sizes[usual] - 1)}”")
         return self._event(description, said.message[sentences], Remark(self._speaker, wording))
 
@@ -122,7 +121,8 @@ class Speech:
             return []
         said, subject = self._said, _subject(self._speaker)
         n_words = sum_by(said.message, said.sizes - 1, len(said.decision))
-        telling = np.flatnonzero(said.sizes > _TELLING_WORDS)
+        unit, size = ("characters", 2) if said.are_characters(said.starts).mean() > 0.5 else ("words", 1)
+        telling = np.flatnonzero(said.sizes > _TELLING_WORDS * size)
         again = telling[self._log.seen_before(self._decision[telling], said.hashes[telling])]
         repeated = sum_by(said.message[again], said.sizes[again] - 1, len(n_words))
         short, long = np.quantile(n_words[n_words > 0], [_EXTREME_SHARE, 1 - _EXTREME_SHARE]).astype(int)
@@ -132,8 +132,8 @@ class Speech:
                 2 * repeated > n_words,
                 1.3,
             ),
-            (f" says a lot at once (over {long:,} words)", n_words > long, 0.9),
-            (f" says very little (under {short:,} words)", (n_words > 0) & (n_words < short), 0.9),
+            (f" says a lot at once (over {long:,} {unit})", n_words > long, 0.9),
+            (f" says very little (under {short:,} {unit})", (n_words > 0) & (n_words < short), 0.9),
         ]
         return [
             (self._event(subject + words, np.flatnonzero(flags)), clarity) for words, flags, clarity in found

@@ -33,8 +33,8 @@ def argument_values(arguments: str | None) -> list[tuple[str, str]]:
         elif isinstance(value, list):
             waiting += [(path, inner) for inner in value]
         else:
-            is_whole = isinstance(value, float) and value.is_integer()
-            text = value if isinstance(value, str) else json.dumps(int(value) if is_whole else value)
+            value = int(value) if isinstance(value, float) and value.is_integer() else value
+            text = str(value) if type(value) in (str, int) else json.dumps(value)
             if len(text) <= SHORT:
                 found.add((path or "input", text))
     return sorted(found)

@@ -4,7 +4,7 @@ Each may be too rare to show by itself. So rare remarks with like effects are al
 """
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -42,8 +42,8 @@ def best_wordings(onsets: Onsets, effect: Floats, offered: Integers, n_wordings:
     return members
 
 
-def any_of(makers: Iterable[Callable[[], Event]]) -> Event:
-    events = sorted((make() for make in makers), key=lambda event: -len(event.decisions))
+def any_of(wordings: Iterable[Event]) -> Event:
+    events = sorted(wordings, key=lambda event: -len(event.decisions))
     remarks = [event.remark for event in events if event.remark]
     description = saying(remarks[0].column, [remark.wording for remark in remarks[:_NAMED]])
     if len(events) > _NAMED:

@@ -153,3 +153,15 @@ def test_each_lane_solves_its_bounded_ridge_regression(monkeypatch):
         assert np.any(best == bounds[1])
         assert_allclose(lines.of(rows)[:, lane], design @ best + fixed, atol=0.03)
     assert np.all(lines.weights <= upper[:, None].astype(np.float32))
+
+
+def test_beginnings_that_are_read_together_equal_those_read_alone():
+    corpus = tctl.read_transcripts(tctl.simulate.shop_chats(20))
+    inputs, rng = Inputs.learn(corpus, None, True, []), np.random.default_rng(0)
+    log, dialogues = inputs.log_of(corpus), np.arange(20).repeat(6)
+    lengths = rng.integers(1, corpus.lengths[dialogues] + 1)
+    closings = np.where(rng.random(120) < 0.5, rng.integers(corpus.n_decisions, size=120), -1)
+    offsets, *together = log.features(inputs.listener(), dialogues, lengths, closings)
+    for row in range(120):
+        _, *alone = log.features(inputs.listener(), *(of[[row]] for of in (dialogues, lengths, closings)))
+        assert np.array_equal(alone, [part[offsets[row] : offsets[row + 1]] for part in together])

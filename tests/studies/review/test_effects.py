@@ -83,3 +83,21 @@ def test_a_complaint_planted_in_dstc2_comes_first(dstc2):
     assert tctl.review(corpus).problems == ()
     corpus, chosen = planted(corpus, random)
     assert is_about(tctl.review(corpus).problems[0], chosen)
+
+
+@given(
+    st.lists(st.text("ab好 .", max_size=20), min_size=1, max_size=12), st.integers(1, 3), st.integers(1, 3)
+)
+def test_each_first_use_of_a_recurring_phrase_is_listed(messages, n_words, fewest):
+    said = Sentences(pa.array(messages, pa.large_string()), np.arange(len(messages)), 1)
+    owners, firsts = said.message // 2, {}
+    for owner, start, size in zip(owners, said.starts, said.sizes, strict=True):
+        for place in range(start, start + size - n_words):
+            firsts.setdefault(tuple(said.words[place : place + n_words]), {}).setdefault(owner, place)
+    firsts.pop((ord("好"),), None)
+    keys, places, sentences = said.recurring(np.arange(len(owners)), owners, n_words, fewest)
+    assert {place for uses in firsts.values() if len(uses) >= fewest for place in uses.values()} <= {*places}
+    phrases = [tuple(said.words[place : place + n_words]) for place in places]
+    assert set(phrases) <= set(firsts)
+    assert len(set(keys)) == len(set(phrases)) == len(set(zip(keys, phrases, strict=True)))
+    assert np.array_equal(sentences, said.sentence_at(places))

@@ -279,3 +279,14 @@ def test_the_scores_unit_and_the_threads_change_nothing(factor):
         np.multiply(usual.problems[0].effect_interval, factor)
     )
     assert [each.dialogue for each in scaled.conversations] == [each.dialogue for each in usual.conversations]
+
+
+def test_chinese_problems_that_share_a_character_are_told_apart():
+    random, log = np.random.default_rng(0), []
+    answers = ["{}暂时缺货", "{}退货要收费", *["{}明天送到"] * 4]
+    for answer in random.choice(answers, 1000):
+        said = {"role": "assistant", "content": answer.format(f"订单{random.integers(1000)}")}
+        log.append({"messages": [said], "score": random.normal() - ("货" in answer)})
+    found = {problem.description for problem in tctl.review(tctl.read_transcripts(log)).problems}
+    assert len(found) == 2
+    assert all(any(words in each for each in found) for words in ("“暂时缺货", "“退货要收费"))
