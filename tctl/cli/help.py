@@ -30,7 +30,7 @@ def add_help(parser: argparse.ArgumentParser) -> None:
         parser.add_argument("-h", "--help", action=_BriefHelp, nargs=0, help="explain the main options")
         parser.add_argument("--help-all", action="help", help="explain every option")
     else:
-        parser.add_argument("-h", "--help", action="help", help="show this help")
+        parser.add_argument("-h", "--help", "--help-all", action="help", help="show this help")
     # Only what must be given, since a line with every option would fill the screen.
     words = ["%(prog)s"]
     for action in sorted(parser._actions, key=lambda action: bool(action.option_strings)):

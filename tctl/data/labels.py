@@ -24,14 +24,16 @@ _EXPONENT = re.compile(r"-?[0-9](?:\.[0-9]+)?[eE][+-][0-9]{1,2}")
 # East Asian keyboards type ASCII in full width, and pasted text brings no-break spaces. Other compatibility
 # forms, such as ², mean something else.
 _HALF_WIDTH = {0xFF01 + i: 0x21 + i for i in range(94)} | dict.fromkeys([0x3000, 0xA0, 0x202F], 0x20)
+_FULL_WIDTH = re.compile(f"[{''.join(map(chr, _HALF_WIDTH))}]")
 _TRUTH = {"true": "1", "false": "0"}
-# Each line of folded ASCII that `label_key` may respell, and few others. It leaves 0.25 alone.
+# Each line of folded text that `label_key` may respell, and few others. It leaves 0.25 alone.
 _RESPELT = re.compile(
     r"^(?!-?[0-9]++\.[0-9]++(?<!0)$)(?:true$|false$|-0$|-?[0-9]*+(?:[.,]|e[+-]).*)", re.MULTILINE
 )
 _OUTCOMES = {"yes": "1", "y": "1", "no": "0", "n": "0"}
 # How R, pandas, spreadsheets and databases write a missing number or flag. State labels never use this.
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")
+_LONGEST_MISSING_WORD = max(map(len, MISSING_WORDS))
 
 
 def spelling(value: object, *, whole_numbers: bool = False) -> str:
@@ -56,7 +58,7 @@ def label_key(value: object, case: Case = "keep") -> str:
     """What a label is compared by: spaces, Unicode form and the way a number is written do not count."""
     text = value.strip() if type(value) is str else spelling(value)
     if not text.isascii():
-        text = unicodedata.normalize("NFC", text.translate(_HALF_WIDTH))
+        text = _in_one_form(text)
     if text[:1] in "-.0123456789" and text[-1:].isdigit():
         if _EXPONENT.fullmatch(text):
             text = np.format_float_positional(float(text), trim="-")
@@ -72,12 +74,23 @@ def label_key(value: object, case: Case = "keep") -> str:
 def _label_keys(texts: Sequence[str], case: Case) -> Sequence[str]:
     """The `label_key` of each spelling. One search finds the few that need more than folding."""
     lines = "\n".join(texts)
-    if not lines.isascii() or lines.count("\n") >= len(texts):
+    if lines.count("\n") >= len(texts):
         return [label_key(text, case) for text in texts]
-    keys = list(map(str.lower, texts)) if case == "merge" else texts
-    if respelt := set(_RESPELT.findall(lines.lower())):
-        return [label_key(key, case) if key.lower() in respelt else key for key in keys]
+    plain = lines if lines.isascii() else _in_one_form(lines)
+    folded = plain.casefold()
+    keys = folded.split("\n") if case == "merge" else texts if plain == lines else plain.split("\n")
+    if respelt := set(_RESPELT.findall(folded)):
+        pairs = zip(texts, keys, strict=True)
+        return [label_key(text, case) if key.casefold() in respelt else key for text, key in pairs]
     return keys
+
+
+def _in_one_form(text: str) -> str:
+    return unicodedata.normalize("NFC", text.translate(_HALF_WIDTH) if _FULL_WIDTH.search(text) else text)
+
+
+def is_missing_word(text: str) -> bool:
+    return len(text) <= _LONGEST_MISSING_WORD and label_key(text, "merge") in MISSING_WORDS
 
 
 def _number(text: str) -> float:

@@ -241,6 +241,8 @@ class Source:
     decimal_comma: bool = False
     #: The cells that its folders give, as in lang=en.
     partition: tuple[str, ...] = ()
+    #: How much of it the loaders given so far cover.
+    share_read: Callable[[], float] = lambda: 0
 
 
 @dataclass(frozen=True)

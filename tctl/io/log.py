@@ -178,5 +178,5 @@ def load_rows(
         own = {request.dialogue, *request.state, *request.action}
         request = replace(request, elsewhere=request.elsewhere | (set(survey.columns.values()) - own))
     sources = open_sources(source, request, encoding, set())
-    with closing(encode(sources, request, n_threads)) as batches:
+    with closing(sources), closing(encode(sources, request, n_threads)) as batches:
         return merge(batches, request, name_of(source, "The log"), survey)

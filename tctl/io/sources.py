@@ -3,7 +3,7 @@
 import os
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from tctl._util.files import expanded
 from tctl._util.limits import MAX_ROW_BYTES
+from tctl._util.progress import progress
 from tctl.errors import InputError, TctlWarning
 from tctl.io.columns import Batch, Loader, Request, Source, header_key
 from tctl.io.formats.delimited import open_delimited
@@ -28,13 +29,16 @@ _OTHER_WORKBOOKS = {".xls", ".xlsb", ".ods", ".numbers"}
 _LOG_LIKE = _LOGS | _OTHER_WORKBOOKS | ARCHIVES | {".json", ".txt", ".tab", ".feather", ".arrow"}
 
 
-def open_sources(source: Any, request: Request, encoding: str, seen: set[str]) -> Iterator[Source]:
+def open_sources(source: Any, request: Request, encoding: str, seen: set[str]) -> Generator[Source]:
+    """Close it when done, since it may be showing the progress."""
     if isinstance(source, Source):
         yield source
     elif isinstance(source, (str, os.PathLike)):
-        for file in files_to_read(source, _LOGS, seen):
-            folders = file.relative_to(expanded(source)).parts[:-1]
-            yield _open_partition(file, folders, request, encoding)
+        path, sizes = expanded(source), {f: f.stat().st_size for f in files_to_read(source, _LOGS, seen)}
+        with progress(path.name, sum(sizes.values()) or None, delay=0.5) as advance:
+            for file, size in sizes.items():
+                opened = _open_partition(file, file.relative_to(path).parts[:-1], request, encoding)
+                yield replace(opened, loaders=_counted(opened, size, advance))
     elif isinstance(source, (list, tuple)) and source and isinstance(source[0], Mapping):
         yield open_records(source, request, "the rows", lambda row: f"row {row} (from 0)")
     elif isinstance(source, (list, tuple)):
@@ -42,6 +46,16 @@ def open_sources(source: Any, request: Request, encoding: str, seen: set[str]) -
             yield from open_sources(part, request, encoding, seen)
     else:
         yield open_frame(source, request)
+
+
+def _counted(source: Source, n_bytes: int, advance: Callable[[int], None]) -> Iterator[Loader]:
+    told = 0
+    for load in source.loaders:
+        done = int(n_bytes * source.share_read())
+        advance(done - told)
+        told = done
+        yield load
+    advance(n_bytes - told)
 
 
 def name_of(source: Any, otherwise: str) -> str:

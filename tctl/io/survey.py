@@ -1,6 +1,7 @@
 """`scores=`: a second table with the dialogues' outcomes, which `merge` joins to a log by id."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -48,8 +49,8 @@ def load_survey(
     joined = replace(request, dialogue=",".join(ids))
     name = name_of(scores, "the table of scores")
     try:
-        sources = open_sources(scores, request, encoding, set())
-        batches = list(encode(_with_one_id(sources, ids), joined, 1))
+        with closing(open_sources(scores, request, encoding, set())) as sources:
+            batches = list(encode(_with_one_id(sources, ids), joined, 1))
     except MissingColumnError as error:
         raise error.with_remedy(
             "Name the one with the dialogues' ids with scores_id= (--scores-id)."

@@ -57,8 +57,8 @@ cdef (i64, i64) find_cells(const u8* text, i64 n, u8 separator, Grid grid) noexc
     cdef u8 last[64]
     cdef u8 mark
     cdef u64 marks
-    cdef i64 at, base = 0, line = 0, start = 0, reopens = -1, column = 0, n_rows = 0
-    cdef bint is_quoted = False
+    cdef i64 at, base = 0, line = 0, start = 0, opened = -1, reopens = -1, column = 0, n_rows = 0
+    cdef bint is_simple, is_quoted = False
     cdef Span* row = grid.spans
     while base <= n:
         if base + 64 <= n:
@@ -74,12 +74,14 @@ cdef (i64, i64) find_cells(const u8* text, i64 n, u8 separator, Grid grid) noexc
             if mark == c'"':
                 if is_quoted:
                     is_quoted, reopens = False, at + 1
-                else:
-                    is_quoted = at == start or at == reopens
+                elif at == start or at == reopens:
+                    is_quoted, opened = True, at
                 continue
             if is_quoted and at < n:
                 continue
-            row[grid.slot_of_column[min(column, grid.width)]] = Span(<i32>start, <i32>at)
+            # A cell with only a mark at each end loses them here, and any other in `unquote`.
+            is_simple = (opened == start) & (reopens == at)
+            row[grid.slot_of_column[min(column, grid.width)]] = Span(start + is_simple, at - is_simple)
             start = at + 1
             column += 1
             if mark == separator:
@@ -125,7 +127,7 @@ cdef inline void copy_cells(
         start = spans[row * stride].start
         length = spans[row * stride].stop - start
         prefetch(text, start + ahead)
-        if start < n and text[start] == c'"' and length:
+        if (length > 0) & (text[min(start, n - 1)] == c'"'):
             length = unquote(text + start, text + start + length, out + size)
         elif length <= SHORT_CELL and start + SHORT_CELL <= n:
             memcpy(out + size, text + start, SHORT_CELL)

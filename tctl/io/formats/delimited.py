@@ -78,7 +78,9 @@ def open_delimited(file: TextFile, request: Request) -> Source:
     body = _Body(
         file, header, positions, set(of_kind("text", request.optional).values() if is_padded else ())
     )
-    return Source(body.loaders(n_bytes), body.place, decimal_comma=header.separator == ";")
+    return Source(
+        body.loaders(n_bytes), body.place, header.separator == ";", share_read=lambda: file.share_read
+    )
 
 
 def _fail(error: BadRowError) -> Batch:

@@ -5,7 +5,6 @@ slower, parses the others, such as those where a field is a number in one row an
 """
 
 import json
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
@@ -22,10 +21,9 @@ from tctl.io.formats.frames import columns_of, has_twins, keys_of, open_records
 from tctl.io.formats.textfile import TextFile, whole_lines
 from tctl.io.roles import kind_of
 
-_SAMPLE_LINES = 100
+_SAMPLE_LINES, _SAMPLE_BYTES = 100, 1 << 18
 _PEEK_BYTES = 1 << 14
 _DECODER = msgspec.json.Decoder(dict[str, Any])
-_LINE = re.compile(rb"[^\r\n]+")
 
 
 def open_json(file: TextFile, request: Request) -> Source:
@@ -40,7 +38,7 @@ def open_json(file: TextFile, request: Request) -> Source:
     if not start and not any(_filled_lines(file)):
         raise InputError(f"{file.path} is empty. A log needs one row per decision.")
     loaders = (partial(_load, block, request, str(file.path)) for block in file.blocks(whole_lines))
-    source = Source(loaders, place)
+    source = Source(loaders, place, share_read=lambda: file.share_read)
     try:
         _require_columns(file, request)
     except BadRowError as error:
@@ -53,12 +51,19 @@ def _filled_lines(file: TextFile) -> Iterator[tuple[int, str]]:
 
 
 def _open_array(file: TextFile, request: Request) -> Source:
-    text = file.whole().decode(errors="surrogateescape")
+    text = file.whole()
     try:
-        records = json.loads(text)
+        records = _array(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{file.path} is not a JSON array ({error}). Write one object per line.") from None
     return open_records(records, request, str(file.path), lambda row: f"{file.path}, object {row + 1}")
+
+
+def _array(text: bytes) -> Any:
+    """Decoded a row at a time, since Ctrl-C would have to wait for one call that decoded them all."""
+    with suppress(msgspec.DecodeError, ValueError, RecursionError):
+        return [_DECODER.decode(row) for row in msgspec.json.decode(text, type=list[msgspec.Raw])]
+    return json.loads(text.decode(errors="surrogateescape"), object_hook=lambda row: row)
 
 
 def _require_columns(file: TextFile, request: Request) -> None:
@@ -82,7 +87,8 @@ def _load(block: memoryview, request: Request, where: str) -> Batch:
 
 
 def _load_with_arrow(block: memoryview, request: Request, where: str) -> Batch | None:
-    sample = _records(block, _SAMPLE_LINES)
+    # Python is as quick on lines that are too long to fill the sample.
+    sample = _records(block[: whole_lines(block[:_SAMPLE_BYTES], False)], _SAMPLE_LINES)
     header = keys_of(sample)
     if len(sample) < _SAMPLE_LINES or has_twins(header):
         return None
@@ -115,7 +121,7 @@ def _load_with_arrow(block: memoryview, request: Request, where: str) -> Batch |
 
 
 def _records(block: memoryview, limit: int | None = None) -> list[dict[str, Any]]:
-    lines = (line for match in _LINE.finditer(block) if (line := match[0].strip(b" \t")))
+    lines = filter(None, (line.strip(b" \t") for line in bytes(block).splitlines()))
     return [_record(line, index) for index, line in enumerate(islice(lines, limit))]
 
 

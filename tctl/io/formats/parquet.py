@@ -9,15 +9,24 @@ from pyarrow import parquet
 
 from tctl.errors import InputError
 from tctl.io import cells
-from tctl.io.columns import Batch, Request, Source
+from tctl.io.columns import Batch, Loader, Request, Source
 from tctl.io.formats import frames
 
 
 def open_parquet(path: Path, request: Request) -> Source:
-    return Source((batch.copy for batch in _batches(path, request)), lambda row: f"{path}, row {row + 1}")
+    share_read = 0.0
+
+    def loaders() -> Iterator[Loader]:
+        nonlocal share_read
+        for batch, share in _batches(path, request):
+            share_read = share
+            yield batch.copy
+
+    return Source(loaders(), lambda row: f"{path}, row {row + 1}", share_read=lambda: share_read)
 
 
-def _batches(path: Path, request: Request) -> Iterator[Batch]:
+def _batches(path: Path, request: Request) -> Iterator[tuple[Batch, float]]:
+    """Each batch, and the share of the rows that has been read with it."""
     try:
         with parquet.ParquetFile(path) as file:
             metadata, schema = file.metadata, file.schema_arrow
@@ -36,10 +45,11 @@ def _batches(path: Path, request: Request) -> Iterator[Batch]:
             wanted, start = list(set(stored.values()).difference(ranges)), 0
             for batch in file.iter_batches(frames.BATCH_ROWS, columns=wanted, use_threads=False):
                 rows = slice(start, start := start + len(batch))
-                yield {
+                columns = {
                     name: pa.array(ranges[column][rows], pa.int64()) if column in ranges else batch[column]
                     for name, column in stored.items()
                 }
+                yield columns, start / max(metadata.num_rows, 1)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"{path} cannot be read as Parquet ({error}). Export it again.") from None
 

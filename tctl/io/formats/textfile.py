@@ -32,11 +32,16 @@ class TextFile:
             )
         # The text is read again to find the line that a message is about, and a pipe gives it only once.
         self._content = path if path.is_file() else _spooled(path)
+        #: Of the file as it is stored, after the latest of `blocks`.
+        self.share_read = 0.0
 
     @contextmanager
     def opened(self) -> Iterator[Any]:
         try:
-            with pa.input_stream(self._content, COMPRESSIONS.get(self.path.suffix.lower())) as stream:
+            with (
+                pa.input_stream(self._content, None) as self._stored,
+                pa.input_stream(self._stored, COMPRESSIONS.get(self.path.suffix.lower())) as stream,
+            ):
                 yield pa.transcoding_input_stream(stream, self.encoding, "utf-8")
         except UnicodeError:
             raise self.wrong_encoding() from None
@@ -89,7 +94,7 @@ class TextFile:
     def blocks(self, whole_rows: Callable[[memoryview, bool], int], skip: int = 0) -> Iterator[memoryview]:
         """The text after `skip` bytes. whole_rows(text, is_last) says where to cut it."""
         with self.opened() as stream:
-            start = stream.read(3 + skip)
+            stored, start = self._stored, stream.read(3 + skip)
             rest = start.removeprefix(codecs.BOM_UTF8)[skip:]
             done = len(start) - len(rest)
             # Each block has a fixed cost, but small first ones share a small file among the threads.
@@ -106,6 +111,7 @@ class TextFile:
                 size, is_last = min(size + size // 4, BLOCK_BYTES), filled < len(block)
                 end = whole_rows(block[:filled], is_last)
                 rest, done = block[end:filled], done + end
+                self.share_read = stored.tell() / max(stored.size(), 1)
                 if end:
                     yield block[:end]
 

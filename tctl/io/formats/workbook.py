@@ -2,8 +2,11 @@
 
 import posixpath
 import re
+import threading
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -11,6 +14,7 @@ from xml.etree import ElementTree
 import pyarrow as pa
 
 from tctl._util.limits import MAX_SHEET_CELLS, MAX_UNPACKED_BYTES
+from tctl._util.progress import progress
 from tctl.data.labels import label_key, spelling
 from tctl.errors import InputError
 from tctl.io.columns import MAX_TITLE_ROWS, Request, Source
@@ -35,6 +39,11 @@ def open_workbook(path: Path, request: Request) -> Source:
         raise InputError(
             f"Reading {path} needs `pip install python-calamine`. Run that, or save the sheet as CSV."
         ) from None
+
+    def load_sheets() -> list[Any]:
+        with CalamineWorkbook.from_path(path) as book:
+            return [book.get_sheet_by_name(name, load_merged_cells=True) for name in book.sheet_names]
+
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(entry.file_size for entry in archive.infolist()) > MAX_UNPACKED_BYTES:
@@ -42,8 +51,7 @@ def open_workbook(path: Path, request: Request) -> Source:
             members = _sheet_members(archive)
             for name, member in members.items():
                 _check_extent(archive.read(member), f"{path}, sheet {name!r}")
-            with CalamineWorkbook.from_path(path) as book:
-                sheets = [book.get_sheet_by_name(name, load_merged_cells=True) for name in book.sheet_names]
+            sheets = _awaited(load_sheets, path.name)
             sheet, header = _find_log(sheets, path, request)
             uncalculated = list(_uncalculated(archive, members[sheet.name]))
     except (CalamineError, OSError, zipfile.BadZipFile, ElementTree.ParseError, KeyError) as error:
@@ -73,11 +81,15 @@ def open_workbook(path: Path, request: Request) -> Source:
             for cells in grid[top + 1 : bottom + 1]:
                 cells[left] = grid[top][left]
 
+    spell = lru_cache(1024, typed=True)(partial(spelling, whole_numbers=True))
+
     def texts(name: str) -> Iterator[str]:
         is_id = name in (request.dialogue, request.optional.get("group"))
         for row in range(header + 1, len(grid)):
             cell = grid[row][positions[name]]
-            if isinstance(cell, CellError):
+            if type(cell) is str:
+                yield cell.strip()
+            elif isinstance(cell, CellError):
                 if label_key(cell.value, "merge") not in request.missing_keys and name not in request.guessed:
                     raise InputError(
                         f"{place(row)}, column {name!r}: the cell holds the error {cell.value}. Correct it, "
@@ -88,10 +100,27 @@ def open_workbook(path: Path, request: Request) -> Source:
                 # Written as a spreadsheet shows it, a rounded id is refused like one in a CSV file.
                 yield f"{cell:.5E}"
             else:
-                yield spelling(cell, whole_numbers=True)
+                yield spell(cell)
 
     columns = {name: pa.array(list(texts(name)), pa.string()) for name in positions}
     return open_columns(columns, lambda row: place(header + 1 + row))
+
+
+def _awaited[T](work: Callable[[], T], title: str) -> T:
+    """work(), in a thread that Ctrl-C leaves behind, since nothing can stop calamine."""
+    outcome: Future[T] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    with progress(title, delay=0.5) as advance:
+        while not wait([outcome], 0.1).done:
+            advance(0)
+    return outcome.result()
 
 
 def _find_log(sheets: list[Any], path: Path, request: Request) -> tuple[Any, int]:
@@ -150,7 +179,7 @@ def _uncalculated(archive: zipfile.ZipFile, member: str) -> Iterator[tuple[int, 
     book, xml = ElementTree.fromstring(archive.read("xl/workbook.xml")), archive.read(member)
     # A program that cannot calculate leaves the value out, or writes 0 and asks for a calculation on loading.
     is_stale = any(entry.get("fullCalcOnLoad") in ("1", "true") for entry in book.iterfind("{*}calcPr"))
-    for attributes, value in _FORMULA.findall(xml):
+    for attributes, value in _FORMULA.findall(xml) if b"<f" in xml or b":f" in xml else ():
         if (is_stale and value == b"0") or not (value or re.search(rb"""t=["']str""", attributes)):
             if not (address := re.search(rb"""\br=["']([A-Z]+)([0-9]+)""", attributes)):
                 raise KeyError("a formula has no saved value")
