@@ -2,7 +2,9 @@
 
 import json
 import math
+import random
 import timeit
+from itertools import chain
 
 import numpy as np
 import orjson
@@ -11,7 +13,7 @@ import pytest
 
 import tctl
 from tests.inputs import dialects
-from tests.inputs.chats import conversations
+from tests.inputs.chats import call, conversations, reply, result, user
 
 FEATURES = ("last_input", "last_tool", "tool_errors", "tools_used")
 
@@ -63,11 +65,20 @@ def same_corpus(corpus, theirs):
     assert content.text["agent"].to_pylist() == agent
     heard = content.opening_text["user"].to_pylist() + content.text["user"].drop_null().to_pylist()
     assert sorted(heard) == sorted(user)
+    if content.calls is None:
+        assert not calls
+        return
     assert content.calls.values.field("arguments").to_pylist() == [call["arguments"] for call in calls]
     assert content.calls.values.field("result").to_pylist() == results
 
 
+def by_loop(run):
+    return run["score"], loop(run["messages"]), words_of(run["messages"])
+
+
 def parsed_by(parser, path):
+    if path.is_dir():
+        return (run for file in sorted(path.iterdir()) for run in parsed_by(parser, file))
     if parser is pl:
         read = pl.read_json if path.suffix == ".json" else pl.read_ndjson
         return read(path).iter_rows(named=True)
@@ -107,9 +118,45 @@ def test_read_transcripts(race, size, tmp_path, name, n, words):
     runs, path = conversations(size(n, 20), words=words, n_tools=12, most_turns=24), tmp_path / name
     path.write_text(json.dumps(runs) if name == "runs.json" else "\n".join(map(json.dumps, runs)))
     del runs
-    race_to_read(
-        race, path, lambda run: (run["score"], loop(run["messages"]), words_of(run["messages"])), same_corpus
-    )
+    race_to_read(race, path, by_loop, same_corpus)
+
+
+def shaped(shape, size):
+    """The texts of some files."""
+    rng = random.Random(0)
+
+    def talk(texts, n_turns):
+        return [say(rng.choice(texts)) for _ in range(n_turns) for say in (user, reply)]
+
+    if shape.startswith("chinese"):
+        texts = ["".join(chr(0x4E00 + rng.randrange(3000)) for _ in range(120)) for _ in range(500)]
+        chats = [talk(texts, 8) for _ in range(size(3000, 20))]
+    elif shape == "long_messages":
+        words = ["the", "order", "will", "ship", "today,", "please", "wait.\n", "I", "can", "(help)"]
+        texts = [" ".join(rng.choices(words, k=8000)) for _ in range(20)]
+        chats = [talk(texts, 3) for _ in range(size(150, 5))]
+    elif shape == "large_results":
+        rows = [{"id": i, "name": "an item", "available": i % 2 == 0, "price": 1.5} for i in range(15_000)]
+        found = [json.dumps({"rows": rows[: rng.choice([1500, 15_000])]}) for _ in range(size(60, 3))]
+        chats = [[user(), call("search"), result(text), reply()] for text in found]
+    else:
+        runs = conversations(size(1000, 40), words=60, n_tools=12, most_turns=24)
+        chats = [run["messages"] for run in runs]
+        if shape == "500_turns":
+            later = [chat[2:] for chat in chats]
+            chats = [list(chain(chats[i], *later[i + 1 : i + 40])) for i in range(0, len(chats), 20)]
+    runs = [{"messages": chat, "score": i % 5} for i, chat in enumerate(chats)]
+    lines = [json.dumps(run, ensure_ascii=shape != "chinese") for run in runs]
+    return lines if shape == "1000_files" else ["\n".join(lines)]
+
+
+@pytest.mark.parametrize(
+    "shape", ["chinese", "chinese_escaped", "long_messages", "large_results", "500_turns", "1000_files"]
+)
+def test_read_transcripts_of(race, size, tmp_path, shape):
+    for i, text in enumerate(shaped(shape, size)):
+        (tmp_path / f"{i:04}.jsonl").write_text(text, encoding="utf-8")
+    race_to_read(race, tmp_path, by_loop, same_corpus)
 
 
 # Each gives a role, a text and the calls for each message or result, in one pass with no checks.
@@ -237,3 +284,25 @@ def test_live_rewards_of_a_conversation(race, size, n_messages):
         return rewards
 
     race(ours, by_hand, np.testing.assert_array_equal, peer_name="a loop over the history", calls=3)
+
+
+def test_feature_function_on_500_turn_runs(race, size):
+    runs = [json.loads(line) for line in shaped("500_turns", size)[0].split("\n")[:10]]
+
+    def carried(new_messages, before):
+        return {"shipped": before.get("shipped") or any(one["content"] == "shipped" for one in new_messages)}
+
+    def from_history(messages):
+        shipped = any(one["content"] == "shipped" for one in messages)
+        return tctl.transcript_features(messages) | {"shipped": shipped}
+
+    def same_rows(ours, theirs):
+        assert str(tctl.log_table(ours).to_dict()) == str(tctl.log_table(theirs).to_dict())
+
+    race(
+        lambda: tctl.read_transcripts(runs, features=carried),
+        lambda: tctl.read_transcripts(runs, features=from_history),
+        same_rows,
+        peer_name="a function of the whole history",
+        rounds=3,
+    )

@@ -24,7 +24,7 @@ from tctl.io.formats.textfile import COMPRESSIONS, TextFile, whole_lines
 from tctl.io.sources import files_in, files_to_read, format_of
 from tctl.transcripts.dialects import DIALECT_FIELDS
 from tctl.transcripts.records import DEFAULT_FIELD, HALVES, is_bare, records_in
-from tctl.transcripts.scanned import Scanned, scanned
+from tctl.transcripts.scanned import Scanned, Scratch, scanned
 from tctl.transcripts.turns import ChatColumns
 from tctl.transcripts.values import brief, native
 
@@ -138,8 +138,11 @@ class Opener:
     def _in_json(self, paths: list[Path], by_line: bool) -> Iterator[Conversations]:
         def scan(block: _Block) -> tuple[_Block, Scanned | None]:
             texts = [text for _, text in block]
-            return block, scanned(texts, self.messages, self.format, by_line) if self.may_scan else None
+            return block, scanned(
+                texts, self.messages, self.format, by_line, scratch
+            ) if self.may_scan else None
 
+        scratch = Scratch()
         blocks = _blocks((TextFile(path, self.encoding) for path in paths), by_line)
         next_line: dict[TextFile, int] = {}
         with (

@@ -4,9 +4,9 @@ import difflib
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate, product
-from operator import eq
 from typing import Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -75,10 +75,11 @@ def column(records: Sequence[Mapping[str, Any]], path: str, is_id: bool) -> list
     kinds = set(map(type, values))
     if kinds == {str} and "".join(values).isascii():
         return list(map(str.strip, values))
-    if kinds <= {int, bool} or (
-        kinds <= {int, float} and not is_id and all(map(eq, values, values, strict=True))
-    ):
+    if kinds <= {int, bool}:
         return list(map(str, values))
+    # msgspec spells fractions five times as fast as `str`, but NaN and infinity as null.
+    if kinds <= {int, float} and not is_id and "null" not in (listed := msgspec.json.encode(values).decode()):
+        return listed[1:-1].split(",")
     if all(value is ABSENT for value in values):
         return None
     texts: list[str] = []

@@ -99,6 +99,8 @@ class ContentReader(Reader):
         #: The decisions that were last read, and what the user said before the first and after each.
         self.decisions: list[Message] = []
         self.heard: list[str | None] = []
+        #: How many of those had been read before, just as they are.
+        self.n_known = 0
 
     def read(self, done: bool) -> None:
         chat, running, inputs, values = self._chat, self._running, self._inputs, self.values
@@ -124,7 +126,7 @@ class ContentReader(Reader):
             labels += inputs.states.code_values(state)
             texts = [decision.text if is_own else answer for is_own in self._is_agents]
             values.append(self._value.spread * running.turn(texts, decision.calls, labels, given, is_last))
-        self._since_mark = turns[marked - first :]
+        self._since_mark, self.n_known = turns[marked - first :], n_known
 
     def reward(self, i: int, done: bool) -> float:
         return self.values[i + 1] - self.values[i]
@@ -188,11 +190,12 @@ class LearntStateReader(StateReader):
             own = content.state(i) if recoding.kept else {}
             return learnt | {name: label for name, label in own.items() if name in recoding.kept}
 
-        n_kept = 0 if chat.start is BEGINNING else first + 1
+        known = first + content.n_known
+        n_kept = 0 if chat.start is BEGINNING else known + 1
         self._states[n_kept:] = map(state, range(n_kept, last + 1))
-        self._actions[first:] = (
+        self._actions[known:] = (
             recoding.agent.action(row[-1], decision.text) if recoding.agent else row[-1]
-            for row, decision in zip(chat.rows[first:], content.decisions, strict=False)
+            for row, decision in zip(chat.rows[known:], content.decisions[content.n_known :], strict=False)
         )
 
     def state(self, i: int) -> dict[str, Any]:

@@ -126,6 +126,13 @@ class _Probe(Transcript):
     def so_far(self) -> list[Message]:
         raise _UnsureError
 
+    def pieces(self, content: Any) -> list[Piece]:
+        parts = content if isinstance(content, list) else [content]
+        # Any key of real data could make a part of it.
+        if any(_SIGN in key for part in parts if isinstance(part, dict) for key in part):
+            raise _UnsureError
+        return super().pieces(content)
+
     def add(self, role: str, pieces: Sequence[Piece], *, continues: bool = False) -> None:
         if continues and any(isinstance(one, (int, Message)) for one in pieces[:-1]):
             raise _UnsureError

@@ -5,8 +5,10 @@ kernel follows the recipes. It gives what the dialects, `walk` and `TurnCollecto
 conversation if it is unusual, and the whole text if it is not plainly a series of conversations.
 """
 
+import threading
 from collections.abc import Callable, Iterable, Sequence
-from itertools import accumulate
+from functools import partial
+from itertools import accumulate, count
 from typing import Any, NamedTuple
 
 import msgspec
@@ -15,7 +17,7 @@ import pyarrow as pa
 
 from tctl._core.text.chat_shapes import UNUSUAL, ShapeScanner
 from tctl._core.text.chat_turns import Finding, TurnBuilder
-from tctl._core.text.search import with_any_stem, with_any_word
+from tctl._core.text.chosen_texts import gather, with_any_stem, with_any_word
 from tctl._util.parallel import checkpoint
 from tctl._util.types import Codes, Flags, Integers, Offsets
 from tctl.data.content import REPLY, Content
@@ -25,10 +27,12 @@ from tctl.transcripts.failures import STEMS, WORDING_BYTES, reports_failure
 from tctl.transcripts.messages import Message, Role
 from tctl.transcripts.recipes import KEYS, Check, Recipe, recipe_for
 from tctl.transcripts.records import DEFAULT_FIELD
-from tctl.transcripts.turns import ChatColumns, call_lists
+from tctl.transcripts.turns import ChatColumns, call_lists, coded_labels
 from tctl.transcripts.values import json_text, label
 
 _MOST_BYTES = 2**31 - 64
+# Beyond this, a copy of the messages in memory would cost more than the time that it saves.
+_MOST_BYTES_WRITTEN = 1 << 27
 _INPUTS = ("none", "tool", "tool_error", "user")
 # Learning a recipe costs as much as reading this many messages.
 _MESSAGES_PER_RECIPE, _FREE_RECIPES = 8, 256
@@ -46,7 +50,27 @@ class Scanned(NamedTuple):
     n_lines: list[int]
 
 
-def scanned(pieces: Sequence[memoryview], messages: str, format: str, by_line: bool) -> Scanned | None:
+class Scratch(threading.local):
+    """Each thread's memory for a scanner, kept from block to block. Fresh pages would take a tenth longer."""
+
+    def __init__(self) -> None:
+        self._buffers: dict[int, Any] = {}
+
+    def lender(self) -> Callable[[int], Any]:
+        """Lends all its buffers again."""
+        places = count()
+
+        def lend(size: int) -> Any:
+            if len(self._buffers.get(place := next(places), b"")) < size:
+                self._buffers[place] = pa.allocate_buffer(size + min(size, 1 << 23))
+            return memoryview(self._buffers[place])[:size]
+
+        return lend
+
+
+def scanned(
+    pieces: Sequence[memoryview], messages: str, format: str, by_line: bool, scratch: Scratch | None = None
+) -> Scanned | None:
     """The conversations in some pieces of JSON Lines, or in some whole JSON files."""
     ends = list(accumulate(map(len, pieces)))
     if not 0 < ends[-1] < _MOST_BYTES:
@@ -54,7 +78,7 @@ def scanned(pieces: Sequence[memoryview], messages: str, format: str, by_line: b
     text = pieces[0] if len(pieces) == 1 else memoryview(b"".join(pieces))
     names = [messages, *DIALECT_FIELDS] if messages == DEFAULT_FIELD else [messages]
     for at, name in enumerate(names):
-        scanner = ShapeScanner(text, KEYS, pa.allocate_buffer)
+        scanner = ShapeScanner(text, KEYS, (scratch or Scratch()).lender())
         if scanner.scan(name.encode(errors="replace"), by_line, ends):
             try:
                 return _read(scanner, text, ends, names[: at + 1], format)
@@ -66,10 +90,16 @@ def scanned(pieces: Sequence[memoryview], messages: str, format: str, by_line: b
 
 def scanned_objects(chats: Iterable[list[Any]], format: str) -> Scanned | None:
     """Lists of messages. Writing them as JSON takes a small part of the time that the dialects would."""
-    try:
-        text = msgspec.json.encode([{"m": chat} for chat in chats])
-    except TypeError, ValueError, OverflowError, RecursionError:
-        return None
+    text, encoder = bytearray(b"["), msgspec.json.Encoder()
+    for chat in chats:
+        try:
+            encoder.encode_into({"m": chat}, text, -1)
+        except TypeError, ValueError, OverflowError, RecursionError:
+            return None
+        text += b","
+        if len(text) > _MOST_BYTES_WRITTEN:
+            return None
+    text[-1:] = b"]"
     return scanned([memoryview(text)], "m", format, False)
 
 
@@ -85,9 +115,7 @@ def _read(
     if rivals and any(fields.may_be_among(set().union(*records), rival) for rival in rivals):
         return None
     built = _built(scanner, [recipe_for(shape, format) for shape in shapes])
-    if not built or not (
-        turns := _turns(built, _as_texts(scanner.texts, scanner.offsets[: built.n_texts + 1]))
-    ):
+    if not built or not (turns := _turns(built, scanner)):
         return None
     lines, starts, stops, _ = scanner.records.T
     declined = np.flatnonzero(built.records[:, 2]).tolist()
@@ -130,7 +158,7 @@ def _built(scanner: ShapeScanner, recipes: list[Recipe]) -> TurnBuilder | None:
 def _findings(scanner: ShapeScanner, checks: Any, n_texts: int) -> Any:
     """Asks the dialects about the few texts that a quick search cannot clear."""
     memory, firsts = (scanner.texts, scanner.offsets), scanner.firsts
-    texts, findings = _as_texts(scanner.texts, scanner.offsets[: n_texts + 1]), np.zeros(n_texts, np.uint8)
+    findings = np.zeros(n_texts, np.uint8)
 
     def start_with(slots: Offsets, wanted: bytes) -> Flags:
         table = np.zeros(256, np.bool_)
@@ -139,7 +167,7 @@ def _findings(scanner: ShapeScanner, checks: Any, n_texts: int) -> Any:
 
     def find(finding: Finding, slots: Offsets, test: Callable[[str], bool]) -> None:
         if len(slots):
-            coded, verdicts = texts.take(slots).dictionary_encode(), []
+            coded, verdicts = _taken(scanner, slots.astype(np.int32)).dictionary_encode(), []
             for text in coded.dictionary.to_pylist():
                 checkpoint()
                 verdicts.append(test(text))
@@ -166,13 +194,17 @@ def _is_words(role: Role, text: str) -> bool:
     return unpaired([{"role": role, "content": text}]) == [Message(role, text)]
 
 
-def _turns(built: TurnBuilder, texts: Any) -> ChatColumns | None:
-    def taken(chosen: Codes) -> Any:
-        return texts.take(pa.array(chosen, mask=chosen < 0))
+def _taken(scanner: ShapeScanner, chosen: Codes) -> Any:
+    offsets, texts = gather(scanner.texts, scanner.offsets, chosen, pa.allocate_buffer)
+    is_there = pa.py_buffer(np.packbits(chosen >= 0, bitorder="little")) if (chosen < 0).any() else None
+    return pa.LargeStringArray.from_buffers(len(chosen), pa.py_buffer(offsets), texts, is_there)
 
-    lengths, opening, _ = built.records.T.copy()
+
+def _turns(built: TurnBuilder, scanner: ShapeScanner) -> ChatColumns | None:
+    taken = partial(_taken, scanner)
+    lengths, opening, _ = built.records.T
     positions, agent, user, n_calls = built.decisions.T.copy()
-    name, arguments, result, failed, _ = built.calls.T.copy()
+    name, arguments, result, failed, _ = built.calls.T
     names, failed = taken(name), failed > 0
     coded = names.dictionary_encode()
     tools = coded.dictionary.to_pylist()
@@ -184,6 +216,7 @@ def _turns(built: TurnBuilder, texts: Any) -> ChatColumns | None:
     starts = np.cumsum(lengths) - lengths
     caller = np.repeat(np.arange(len(n_calls)), n_calls)
     owner = np.repeat(np.arange(len(lengths)), lengths)
+    first_rows, later_rows = starts + np.arange(len(lengths)), np.arange(len(owner)) + owner + 1
     tool = coded.indices.to_numpy().astype(np.int64)
 
     def per_decision(counted: Any) -> Integers:
@@ -194,8 +227,13 @@ def _turns(built: TurnBuilder, texts: Any) -> ChatColumns | None:
         within: Integers = totals[1:] - totals[starts][owner]
         return within
 
-    def by_row(first: Any, after: Any) -> Any:
-        return np.insert(after, starts, first)
+    def by_row(first: Any, after: Any) -> Codes:
+        rows = np.empty(len(lengths) + len(owner), np.int32)
+        rows[first_rows], rows[later_rows] = first, after
+        return rows
+
+    def counts(after: Integers, most: int) -> Any:
+        return coded_labels(range(most + 1), by_row(0, np.minimum(after, most)))
 
     errors = per_decision(failed)
     last_input = np.where(user >= 0, 3, np.where(errors > 0, 2, per_decision(result >= 0) > 0))
@@ -203,10 +241,10 @@ def _turns(built: TurnBuilder, texts: Any) -> ChatColumns | None:
     first_uses = np.unique(owner[caller] * len(tools) + tool, return_index=True)[1]
     labels = list(map(decisions.tool_label, tools))
     states = (
-        pa.array(_INPUTS).take(by_row(3 * (opening >= 0), last_input)),
-        pa.array([decisions.NO_TOOL, *labels]).take(by_row(0, last_tool)),
-        pa.array(by_row(0, np.minimum(so_far(errors), decisions.MOST_ERRORS))),
-        pa.array(by_row(0, np.minimum(so_far(per_decision(first_uses)), decisions.MOST_TOOLS))),
+        coded_labels(_INPUTS, by_row(3 * (opening >= 0), last_input)),
+        coded_labels([decisions.NO_TOOL, *labels], by_row(0, last_tool)),
+        counts(so_far(errors), decisions.MOST_ERRORS),
+        counts(so_far(per_decision(first_uses)), decisions.MOST_TOOLS),
     )
     actions, action = _actions(labels, tool, n_calls)
     return ChatColumns(
@@ -214,7 +252,7 @@ def _turns(built: TurnBuilder, texts: Any) -> ChatColumns | None:
         unanswered=(lengths > 0) & (np.append(1, last_input)[starts + lengths] == 0),
         positions=positions,
         states=dict(zip(decisions.FEATURES, states, strict=True)),
-        actions=pa.array(actions).take(np.insert(action, starts + lengths, 0)),
+        actions=coded_labels(actions, np.insert(action, starts + lengths, 0)),
         content=Content(
             text={"agent": taken(agent), "user": taken(user)},
             calls=call_lists(n_calls, calls),

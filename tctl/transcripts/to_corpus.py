@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tctl._core.text.chosen_texts import with_any_word
 from tctl._util.types import Flags, Integers
 from tctl.data.content import Content
 from tctl.data.corpus import Corpus
@@ -20,7 +21,7 @@ from tctl.errors import InputError, TctlWarning
 from tctl.io.columns import Batch, Source
 from tctl.io.formats.frames import BATCH_ROWS
 from tctl.io.log import read
-from tctl.transcripts.dialects.bare_calls import CALL_IN_PROSE, RESULT_AS_WORDS
+from tctl.transcripts.dialects.bare_calls import CALL_IN_PROSE, CALL_MARKS, RESULT_AS_WORDS
 from tctl.transcripts.turns import ChatColumns
 
 _ROLES = ("score", "completed", "truncated", "group", "pre", "post", "turn", "reward", "propensity")
@@ -77,7 +78,12 @@ def to_corpus(
 
     def batch(part: slice) -> Batch:
         columns = {name: column.take(rows[part]) for name, column in by_row.items()}
-        return columns | {name: column.take(owner[part]) for name, column in by_dialogue.items()}
+        first, last = int(owner[part][0]), int(owner[part][-1])
+        owners = pa.array(owner[part] - first)
+        return columns | {
+            name: pa.DictionaryArray.from_arrays(owners, column[first : last + 1], safe=False)
+            for name, column in by_dialogue.items()
+        }
 
     loaders = (partial(batch, slice(start, start + BATCH_ROWS)) for start in range(0, len(rows), BATCH_ROWS))
     corpus = read(Source(loaders, lambda row: place(owner[row])), state=state, **arguments, **options)
@@ -121,13 +127,19 @@ def _tell_of_calls_in_prose(
     content: Content, positions: Integers, lengths: Integers, place: Callable[[int], str]
 ) -> None:
     """A reply that a user answered in words of their own was shown to them, and called nothing."""
-    is_unanswered = pc.match_substring_regex(content.text["user"], RESULT_AS_WORDS).fill_null(True)
-    doubtful = is_unanswered.to_numpy(zero_copy_only=False)
-    if content.calls is not None:
-        doubtful &= np.diff(content.calls.offsets) == 0
-    replies = np.flatnonzero(doubtful)
-    texts = content.text["agent"].take(replies)
-    replies = replies[pc.match_substring_regex(texts, CALL_IN_PROSE).to_numpy(zero_copy_only=False)]
+
+    def matching(texts: Any, chosen: Integers, pattern: str) -> Integers:
+        if not len(chosen):
+            return chosen
+        found = pc.match_substring_regex(texts.take(chosen), pattern).fill_null(True)
+        return chosen[found.to_numpy(zero_copy_only=False)]
+
+    said, calls = content.text["agent"], content.calls
+    _, offsets, texts = said.buffers()
+    replies = np.arange(len(said)) if calls is None else np.flatnonzero(np.diff(calls.offsets) == 0)
+    memory = np.frombuffer(texts or b" ", np.uint8), np.frombuffer(offsets, np.int64)[said.offset :]
+    replies = replies[with_any_word(*memory, replies, CALL_MARKS)]
+    replies = matching(said, matching(content.text["user"], replies, RESULT_AS_WORDS), CALL_IN_PROSE)
     if len(replies):
         first = int(np.searchsorted(np.cumsum(lengths), replies[0], "right"))
         warnings.warn(

@@ -1,6 +1,6 @@
 """Conversations of neutral messages as columns, from which `to_corpus` makes a corpus."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,7 +21,7 @@ class ChatColumns:
     unanswered: Flags
     #: Per decision, its place in the log.
     positions: Integers
-    #: Per row, as Arrow arrays. A final state's action is empty.
+    #: Per row, as from `coded_labels`. A final state's action is empty.
     states: Mapping[str, Any]
     actions: Any
     content: Content
@@ -89,7 +89,7 @@ class TurnCollector:
         opening = np.cumsum(lengths + 1) - lengths - 1
         later = np.delete(np.arange(len(codes)), opening)
         distinct = [row or ("",) * (len(names) + 1) for row in self._code_of]
-        *labels, actions = (pa.array(column).take(codes) for column in zip(*distinct, strict=True))
+        *labels, actions = (coded_labels(column, codes) for column in zip(*distinct, strict=True))
         heard = _texts(self._heard)
         content = Content(
             text={"agent": _texts([one.text for one in self._decisions]), "user": heard.take(later)},
@@ -106,6 +106,12 @@ class TurnCollector:
             actions=actions,
             content=content,
         )
+
+
+def coded_labels(labels: Iterable[Any], codes: Integers) -> Any:
+    """A column of labels as text, with each held once."""
+    texts = pa.array(list(map(str, labels)), pa.string())
+    return pa.DictionaryArray.from_arrays(codes.astype(np.int32, copy=False), texts, safe=False)
 
 
 def call_lists(counts: Any, columns: Sequence[Any]) -> Any:

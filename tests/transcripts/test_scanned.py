@@ -225,6 +225,11 @@ def test_data_is_written_as_the_dialects_write_it(agree, data):
     assert agree("a.jsonl", text) or data in OTHER_DATA
 
 
+def test_data_in_place_of_content_is_searched_for_parts(agree):
+    answer = {"from": "observation", "value": {"functionResponse": {"response": {"output": "3"}}}}
+    agree("a.jsonl", saved([{"messages": [call("f"), answer]}], "a.jsonl"))
+
+
 def test_mutated_dialects(agree):
     rng, taken = random.Random(2), 0
     for seed in range(2 * ROUNDS):

@@ -32,6 +32,8 @@ CALL_IN_PROSE = (
     rf"""["'](?:{"|".join(_NAME_KEYS)})["']: ?["'][\w.-]+["'],\s*["'](?:{"|".join(_ARGUMENT_KEYS)})["']:"""
     r"""|(?:^|\n|: )[\w.]+\((?:\w+=|["'{]).*\)\s*$|(?:^|\n)Action(?: \d+)?: *[\w.]+[\[(]"""
 )
+#: Each such call holds one of these.
+CALL_MARKS = (b":", b"(")
 RESULT_AS_WORDS = rf"""(?i)^\s*(?:{_RESULT_LABEL}(?: \d+)?:|\[?\s*\{{\s*["'])"""
 
 

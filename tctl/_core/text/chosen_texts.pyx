@@ -1,10 +1,28 @@
-"""Finds, among some of an Arrow array's texts, the few that deserve a closer look."""
+"""Searches and gathers chosen texts of an Arrow array, given as its bytes and its offsets."""
 
 from libc.string cimport memchr, memcmp, memcpy
 
-from tctl._core.runtime.types cimport i64, u8, u32
+from tctl._core.runtime.types cimport i32, i64, u8, u32
 
 import numpy as np
+
+
+def gather(const u8[::1] texts, const i64[::1] offsets, const i32[:] chosen, allocate):
+    """The offsets and bytes of the chosen texts, in a buffer from `allocate`. Text -1 is empty.
+
+    Arrow's own `take` copies them again each time that its buffer grows.
+    """
+    cdef i64[::1] ends = np.zeros(chosen.shape[0] + 1, np.int64)
+    cdef i64 i
+    for i in range(chosen.shape[0]):
+        ends[i + 1] = ends[i] + (offsets[chosen[i] + 1] - offsets[chosen[i]] if chosen[i] >= 0 else 0)
+    buffer = allocate(ends[chosen.shape[0]] + 1)
+    cdef u8[::1] out = np.frombuffer(buffer, np.uint8)
+    with nogil:
+        for i in range(chosen.shape[0]):
+            if chosen[i] >= 0:
+                memcpy(&out[ends[i]], &texts[offsets[chosen[i]]], ends[i + 1] - ends[i])
+    return ends.base, buffer
 
 
 def with_any_word(const u8[::1] texts, const i64[::1] offsets, const i64[::1] chosen, words):
