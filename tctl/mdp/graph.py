@@ -8,8 +8,9 @@ import numpy as np
 
 from tctl._core.mdp import counted_mdp
 from tctl._util import archive
-from tctl._util.codes import rank_rows, sum_by
+from tctl._util.codes import sum_by
 from tctl._util.types import Codes, Floats, Integers, Offsets
+from tctl._util.used_rows import rank_used_rows
 from tctl.data.states.space import Moves, Space
 
 
@@ -41,15 +42,13 @@ class Graph:
         cls, n_states: int, n_actions: int, n_finals: int, moves: Moves, visits: Floats
     ) -> tuple[Self, Codes]:
         """The same for codes that no `Space` names."""
-        used = visits.nonzero()[0]
-        state, action, after = moves.state[used], moves.action[used], moves.after[used]
-        pair, pairs = rank_rows([state, action], [n_states, n_actions], len(used))
-        cut = int(used.searchsorted(moves.n_inner))
-        inner, inners = rank_rows([pair[:cut], after[:cut]], [len(pairs), n_states], cut)
-        ending, endings = rank_rows([pair[cut:], after[cut:]], [len(pairs), n_finals], len(used) - cut)
-        edge_of_move = np.full(len(visits), -1, np.int32)
-        edge_of_move[used] = np.concatenate([inner, ending + len(inners)])
-        endings = endings + cut
+        state, action, after, cut = moves
+        visits = visits.astype(np.float64, copy=False)
+        pair, pairs = rank_used_rows([state, action], [n_states, n_actions], visits)
+        inner, inners = rank_used_rows([pair[:cut], after[:cut]], [len(pairs), n_states], visits[:cut])
+        ending, endings = rank_used_rows([pair[cut:], after[cut:]], [len(pairs), n_finals], visits[cut:])
+        edge_of_move = np.concatenate([inner, ending + (ending >= 0) * np.int32(len(inners))])
+        endings += cut
         arrays = state[pairs], action[pairs], pair[inners], after[inners], pair[endings], after[endings]
         return cls(n_states, n_actions, n_finals, *arrays), edge_of_move
 

@@ -373,6 +373,7 @@ def _arguments(constructor: Callable[..., None]) -> dict[str, Any]:
     return {a.name: a.default for a in arguments if a.kind not in (a.VAR_POSITIONAL, a.VAR_KEYWORD)}
 
 
+@cache
 def _parameters(method: type[RewardModel]) -> dict[str, Any]:
     """A method's parameters with their defaults. A constructor written by hand may not name the inherited."""
     inherited = {field.name: field.default for field in dataclasses.fields(method) if field.init}

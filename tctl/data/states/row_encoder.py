@@ -12,6 +12,7 @@ from tctl._util import archive
 from tctl._util.codes import rank_rows
 from tctl._util.memo import Memo
 from tctl._util.types import Codes, Flags, Floats, Integers, State
+from tctl._util.used_rows import rank_used_rows
 from tctl.data.labels import LabelRows
 from tctl.data.states.column_encoder import ColumnEncoder
 from tctl.errors import InputError
@@ -40,19 +41,16 @@ class RowEncoder:
         min_count: int = 1,
     ) -> tuple[Self, Codes]:
         """Number the rows of coded `columns` that have visits. Also returns each row's code."""
-        used = visits.nonzero()[0]
-        columns = [column[used] for column in columns]
-        ranks, examples = rank_rows(columns, [len(encoder.labels) for encoder in encoders], len(used))
+        codes, examples = rank_used_rows(columns, [len(encoder.labels) for encoder in encoders], visits)
         pooled = False
         if min_count > 1:
-            common = np.bincount(ranks, visits[used]) >= min_count
+            used = visits.nonzero()[0]
+            common = np.bincount(codes[used], visits[used]) >= min_count
             examples, pooled = examples[common], not common.all()
-            ranks = np.where(common, np.cumsum(common) - 1, len(examples))[ranks]
+            codes[used] = np.where(common, np.cumsum(common) - 1, len(examples))[codes[used]]
         rows = np.empty((len(examples), len(encoders)), np.int32)
         for i, column in enumerate(columns):
             rows[:, i] = column[examples]
-        codes = np.full(len(visits), -1, np.int32)
-        codes[used] = ranks
         return cls(tuple(encoders), rows, pooled), codes
 
     def __len__(self) -> int:

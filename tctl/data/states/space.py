@@ -68,12 +68,10 @@ class Space:
         states, state_code = learn_rows(features, as_state, spec.min_count)
         finals, final_code = learn_rows(final, as_final)
         actions, action_code = learn_rows(corpus.actions.names, as_action)
-        after = np.concatenate(
-            [state_code[logged.next_state[:n_inner]], final_code[logged.next_state[n_inner:]]]
-        )
-        return cls(states, finals, actions), Moves(
-            state_code[logged.state], action_code[logged.action], after, n_inner
-        )
+        # `take` is several times as quick as indexing with 32-bit codes.
+        after = [state_code.take(logged.next_state[:n_inner]), final_code.take(logged.next_state[n_inner:])]
+        state, action = state_code.take(logged.state), action_code.take(logged.action)
+        return cls(states, finals, actions), Moves(state, action, np.concatenate(after), n_inner)
 
     @cached_property
     def features(self) -> tuple[str, ...]:
@@ -211,8 +209,12 @@ def _learn_columns(
     for name in names:
         labels, codes = logged.column(name)
         merge, bins = (spec.merge or {}).get(name, {}), (spec.bins or {}).get(name)
-        encoder, code_of_label = ColumnEncoder.learn(labels, sum_by(codes, visits, len(labels)), merge, bins)
-        learnt[name] = encoder, code_of_label[codes]
+        of_label = sum_by(codes, visits, len(labels))
+        if not merge and bins is None and np.count_nonzero(of_label) == len(of_label):
+            learnt[name] = ColumnEncoder(labels, {}), codes
+        else:
+            encoder, code_of_label = ColumnEncoder.learn(labels, of_label, merge, bins)
+            learnt[name] = encoder, code_of_label.take(codes)
     return learnt
 
 

@@ -67,7 +67,7 @@ def _some_scored(score: Floats) -> Integers:
         picked = picked[~np.isnan(score[picked])]
         if len(picked) >= _SAMPLE // 8:
             return picked
-    scored: Integers = np.flatnonzero(~np.isnan(score))
+    scored: Integers = (~np.isnan(score)).nonzero()[0]
     return scored if len(scored) <= _SAMPLE else scored[_spread(len(scored))]
 
 

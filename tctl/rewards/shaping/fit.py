@@ -1,5 +1,9 @@
 """One fit: count the log, run the algorithms of tctl/_core/shaping/algorithms.pyx, and explain the result."""
 
+from dataclasses import replace
+from functools import reduce
+from typing import Any
+
 import numpy as np
 
 from tctl._core.shaping import algorithms
@@ -31,52 +35,64 @@ class ShapingFit:
                 "The returns overflow. Divide the scores by a constant, or raise gamma."
             ) from None
 
-    def shaped(self, on_space: algorithms.Shaped | None = None) -> tuple[ShapedReward, list[str]]:
-        """The result of Algorithm 1, by default on the plain state space."""
-        log, found = self.log, on_space or self.found.shaping
-        ending_value = np.array(found.ending_value)
-        reward = ShapedReward(
+    def shaped(self) -> tuple[ShapedReward, list[str]]:
+        """The result of Algorithm 1."""
+        return self._finished(self._on_plain_space(), self.found.shaping)
+
+    def corrected(self) -> tuple[CorrectedReward, list[str]]:
+        """The result of Algorithm 2."""
+        found, plain = self.found, self._on_plain_space()
+        shaping = self._finished(plain, found.shaping)[0] if self.lspi else plain
+        # The model's policy is the split space's, so the notes are too.
+        aware, notes = self._finished(replace(plain, **self._values(found.aware)), found.aware)
+        correction = algorithms.correction(aware.q, shaping.q)
+        reward = CorrectedReward(
+            shaping=shaping,
+            aware=aware,
+            offset=shaping.offset
+            - self._per_score(self.sums.visits[:, 1] * correction.take(self.mdp.graph.edge_pair)),
+            outcomes=self.log.mdp.corpus.outcomes,
+            no_flag_is_outcome=found.no_flag_is_outcome,
+            is_split=np.array(found.is_split, np.bool_),
+            split_value=np.array(found.split_value),
+            unflagged_value=np.asarray(found.aware.ending_value)[:, 0].copy(),
+            dialogues=self.logged.endings[..., DIALOGUES].copy(),
+        )
+        return reward, notes + _why_no_correction(reward)
+
+    def _on_plain_space(self) -> ShapedReward:
+        log, found = self.log, self.found
+        return ShapedReward(
             space=log.mdp.space,
             mdp=self.mdp,
             fingerprint=log.fingerprint,
             gamma=log.scale["gamma"],
             floor=log.scale["floor"],
             converged=self.converged,
-            final_value=np.array(self.found.final_value),
-            is_pooled=np.array(self.found.is_pooled, np.bool_),
+            final_value=np.array(found.final_value),
+            is_pooled=np.array(found.is_pooled, np.bool_),
             ending_score=self._ending_scores(),
-            value=np.array(found.value),
-            q=np.array(found.q),
-            choice=np.array(found.policy),
-            n_iter=found.n_iter,
-            offset=log.mean_score - self._per_score(self.sums.endings[..., DISCOUNT] * ending_value),
             feature_weights=None,
+            **self._values(found.shaping),
         )
-        notes = [*log.ratings.notes, *_shaping_notes(reward, self.settings["max_iter"])]
+
+    def _values(self, found: algorithms.Shaped) -> dict[str, Any]:
+        """What differs between the two state spaces."""
+        returns = self.sums.endings[..., DISCOUNT] * np.asarray(found.ending_value)
+        return {
+            "value": np.array(found.value),
+            "q": np.array(found.q),
+            "choice": np.array(found.policy),
+            "n_iter": found.n_iter,
+            "offset": self.log.mean_score - self._per_score(returns),
+        }
+
+    def _finished(self, reward: ShapedReward, found: algorithms.Shaped) -> tuple[ShapedReward, list[str]]:
+        notes = [*self.log.ratings.notes, *_shaping_notes(reward, self.settings["max_iter"])]
         if self.lspi:
-            reward, lspi_notes = relearn(reward, self.sums, ending_value, self.lspi)
+            reward, lspi_notes = relearn(reward, self.sums, np.array(found.ending_value), self.lspi)
             notes += lspi_notes
         return reward, notes
-
-    def corrected(self) -> tuple[CorrectedReward, list[str]]:
-        """The result of Algorithm 2."""
-        shaping, _ = self.shaped()
-        # The model's policy is the split space's, so the notes are too.
-        aware, notes = self.shaped(self.found.aware)
-        discounted = self.mdp.graph.by_pair(self.sums.visits[:, 1])
-        correction = algorithms.correction(aware.q, shaping.q)[:-1]
-        reward = CorrectedReward(
-            shaping=shaping,
-            aware=aware,
-            offset=shaping.offset - self._per_score(discounted * correction),
-            outcomes=self.log.mdp.corpus.outcomes,
-            no_flag_is_outcome=self.found.no_flag_is_outcome,
-            is_split=np.array(self.found.is_split, np.bool_),
-            split_value=np.array(self.found.split_value),
-            unflagged_value=np.array(self.found.aware.ending_value)[:, 0].copy(),
-            dialogues=self.logged.endings[..., DIALOGUES].copy(),
-        )
-        return reward, notes + _why_no_correction(reward)
 
     def _per_score(self, returns: Floats) -> float:
         """The scored dialogues' mean return, from parts of their total. An offset takes it away again."""
@@ -85,7 +101,8 @@ class ShapingFit:
     def _ending_scores(self) -> Floats:
         """Each ending edge's mean score less the mean of all, or 0 if it has none."""
         endings, mean_gain = self.logged.endings, self.logged.mean_score - self.log.scale["floor"]
-        scored, gain = endings[..., MASS].sum(axis=1), endings[..., GAIN].sum(axis=1)
+        # NumPy is slow to sum along a short axis.
+        scored, gain = (reduce(np.add, endings[..., field].T) for field in (MASS, GAIN))
         return share(gain - scored * mean_gain, scored)
 
 
@@ -103,18 +120,18 @@ def _shaping_notes(reward: ShapedReward, max_iter: int) -> list[str]:
 
 
 def _why_no_correction(reward: CorrectedReward) -> list[str]:
-    if not reward.dialogues[:, 1:].any():
-        return [
-            "The log has no completion flags, so TCTL gives no correction and equals reward shaping. "
-            "Log them as 'completed', or name their column or field with completed= (--completed)."
-        ]
-    if not reward.is_split.any():
+    if not np.count_nonzero(reward.is_split):
+        if not reward.dialogues[:, 1:].any():
+            return [
+                "The log has no completion flags, so TCTL gives no correction and equals reward shaping. "
+                "Log them as 'completed', or name their column or field with completed= (--completed)."
+            ]
         alike = np.count_nonzero(reward.dialogues.sum(axis=0)) == 1
         why = "every dialogue has the same flag" if alike else "each final state has only one outcome"
         return [f"TCTL gives no correction and equals reward shaping: {why}, so there is nothing to split."]
     counts = reward.shaping.mdp.pair_count
     total = np.abs(reward.correction[:-1] * counts).sum()
-    if total <= _NEGLIGIBLE * np.ptp(reward.split_value) * counts.sum():
+    if total <= _NEGLIGIBLE * (reward.split_value.max() - reward.split_value.min()) * counts.sum():
         return [
             "TCTL gives almost no correction, because the routes into each final state have about the "
             "same outcomes: the final state already shows how the dialogue got there, or the flag does "
