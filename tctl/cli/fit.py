@@ -18,6 +18,7 @@ With --json, the main keys are method, spearman, interval, beats_length, compari
 
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
+from typing import Any
 
 from tctl._util.blocks import Notes, Section
 from tctl.cli import options, output, reporting
@@ -60,12 +61,13 @@ def run(args: Namespace) -> None:
     options.check_output(args.output, args)
     reporting.check(args)
     options.replace_only_a_model(args.output)
-    args.method = args.method or (args.agent_text and ContentReward.name)
-    candidates = _candidates(args)
+    states = options.states_from(args)
+    given = {name: getattr(args, name) for name in _PARAMETERS if getattr(args, name) is not None}
+    # A parameter that the chosen method lacks is refused before the log is read.
+    name = args.method or (args.agent_text and ContentReward.name)
+    chosen = [_METHODS[name](states=states).set_params(**given)] if name else []
     corpus = options.read_log(args, state=args.state)
-    if not args.method:
-        usual = {method.name for method in methods_for(corpus)}
-        candidates = {name: model for name, model in candidates.items() if name in usual}
+    candidates = chosen or [_with_own(method(states=states), given) for method in methods_for(corpus, states)]
     comparison = compare(corpus, models=candidates, seed=args.seed, n_threads=args.threads)
     best = comparison.best
     model = best.fitted
@@ -105,13 +107,6 @@ def run(args: Namespace) -> None:
     output.present(blocks, for_scripts, args)
 
 
-def _candidates(args: Namespace) -> dict[str, ModelWithStates]:
-    """The methods to try. Without --method, a parameter goes to those that have it."""
-    given = {name: getattr(args, name) for name in _PARAMETERS if getattr(args, name) is not None}
-    models = {
-        name: _METHODS[name](states=options.states_from(args))
-        for name in ([args.method] if args.method else METHODS if args.learn_states else _METHODS)
-    }
-    for model in models.values():
-        model.set_params(**{name: given[name] for name in given if args.method or name in model.get_params()})
-    return models
+def _with_own(model: ModelWithStates, given: dict[str, Any]) -> ModelWithStates:
+    """Without --method, a parameter goes to the methods that have it."""
+    return model.set_params(**{name: value for name, value in given.items() if name in model.get_params()})

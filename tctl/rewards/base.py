@@ -28,6 +28,9 @@ class RewardModel(ABC):
     `baselines`, which is 0 unless you override it. A method's parameters are its constructor's arguments,
     kept under the same names, as a dataclass keeps them.
 
+    `compare`, `audit`, `learning_curve`, `fit_report` and `load` take such a method. `evaluate`, `LiveRewards`
+    and `LearntReward` need one of tctl's own, as does the `tctl` command, which cannot import your class.
+
     Args:
         n_threads: The most threads that the method should use. A study sets it to 1.
 
@@ -69,12 +72,13 @@ class RewardModel(ABC):
         """Learn from a corpus. `fit` calls this, and keeps the result as `learnt`.
 
         Args:
-            corpus: The training dialogues. Those with no score have NaN.
+            corpus: The training dialogues. Those with no score have NaN, as have the `truncated` ones.
             notes: Append a sentence for each thing that the user should be warned of.
 
         Returns:
             Everything that the rewards depend on. A dict of numbers, text, lists, dicts and NumPy arrays
-            can be saved as it is. Anything else needs `to_saved` and `from_saved`.
+            can be saved as it is. Anything else needs `to_saved` and `from_saved`. Other attributes that you
+            set are not saved.
         """
 
     @abstractmethod
@@ -83,6 +87,7 @@ class RewardModel(ABC):
 
         Args:
             corpus: Any dialogues. Read only what a live agent would know, so neither scores nor flags.
+                The last decision of a `truncated` one ended nothing, so pay it for no ending.
         """
 
     def baselines(self, corpus: Corpus) -> Floats:
@@ -116,6 +121,9 @@ class RewardModel(ABC):
 
     def fit(self, corpus: Corpus, *, warn: bool = True) -> Self:
         """Learn from a corpus, and return the model.
+
+        tctl's methods on states keep the corpus in memory until the model is first saved, pickled or asked
+        for its `policy`.
 
         Args:
             corpus: The training dialogues.
@@ -182,8 +190,9 @@ class RewardModel(ABC):
             corpus: Any dialogues.
             anchor: Add one amount to every turn of a dialogue, so that its return is its known score, or its
                 prediction if it has none.
-            start_bonus: Move each dialogue's baseline, less one constant, into its first reward. The first
-                action is then paid for what it did not earn.
+            start_bonus: Move each dialogue's baseline, less one constant, into its first reward. Use it to
+                compare the returns of dialogues that start in different states. Leave it off to train an
+                agent, which would learn to go back to the start for it.
         """
         self._require_alike(corpus)
         start_bonus = truth("start_bonus", start_bonus)

@@ -1,6 +1,6 @@
 """Reward shaping and TCTL: Algorithms 1 and 2 of El Asri, Laroche and Pietquin (2014).
 
-Equation and line numbers are the paper's. docs/methods.md says which details are our own choice.
+Equation and line numbers are the paper's. rewards/shaping/models.py says which details are our own choice.
 
 A dialogue takes T decisions from s₀ to a final state f, and may have a score P, counted from a floor.
 

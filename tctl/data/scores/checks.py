@@ -1,4 +1,8 @@
-"""Whether a log's scores can be learnt from, and the clipping that a user may ask for."""
+"""Whether a log's scores can be learnt from, and the clipping that a user may ask for.
+
+Nothing is clipped by default, since a rare large loss or sale often matters most. A code for "no score", such
+as −99, would outweigh the real ones but could be a real loss, so it is refused until the user says which.
+"""
 
 import math
 

@@ -3,6 +3,9 @@
 A rated dialogue stands for the unrated ones of its kind. A kind of ending that is almost never rated has
 nothing to stand for it. A reward takes it to be worse than any other, and a comparison must hold whatever it
 is worth.
+
+The log cannot show whether being rated depends on the score itself, among dialogues that look alike. It is
+taken not to.
 """
 
 from dataclasses import dataclass, replace

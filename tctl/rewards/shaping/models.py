@@ -1,4 +1,25 @@
-"""`RewardShaping` and `TCTL`. Their mathematics is in tctl/_core/shaping/algorithms.pyx."""
+"""`RewardShaping` and `TCTL`. Their mathematics is in tctl/_core/shaping/algorithms.pyx.
+
+The paper leaves these details open, so they are our choice. P is a score, and T a dialogue's length.
+
+- P̂ of a final state is Σ(P − floor) / Σ γ^min(T, cap) over its scored dialogues. The cap is the 95th
+  percentile of the lengths, lest one very long dialogue give its final state a huge value. Monte Carlo
+  evaluation takes the mean of γ^(−T)·(P − floor) instead.
+- The automatic γ is max(0.99, 1 − 0.1 / median length, 1 − 2 / cap). A fixed 0.99 would leave nothing of a
+  score after a thousand turns.
+- A final state with no score, or never seen, takes the value pooled over all. An ordinary state never seen
+  takes the mean over the logged visits. If most of 50 or more scores are alone in their final states, those
+  states share one value, since they would only memorise.
+- Of actions that tie, the one that ends the dialogue soonest wins, then the one logged most, then the first
+  label. Otherwise a policy could loop for ever where nothing is to be gained.
+- A split state with no score takes the unsplit one's value. An ending with no flag takes the mean of the
+  flagged ones on its edge. If the whole log flags only one outcome, no flag is the other.
+- A prediction is the return with the start bonus, plus the constant that makes the mean prediction of the
+  scored training dialogues their mean score.
+
+Under model evaluation, the mean of R_f over a pair's logged transitions is Q̇, which is at most 0, so no loop
+pays. Under Monte Carlo evaluation the two estimates of P̂ need not cancel, and one can.
+"""
 
 import math
 from dataclasses import dataclass
@@ -91,7 +112,8 @@ class RewardShaping(ShapingModel):
         evaluation: "model" values states in the MDP counted from the log. "monte_carlo" averages the logged
             returns, as the paper does, for actions that no cut-off dialogue took.
         learner: "counts" or "lspi", for the batch step that finds Q and the policy. They agree.
-        basis: "states", or "features" for a greedy policy that also acts in states never logged.
+        basis: "states", or "features" for a greedy policy that also acts in states never logged. It changes
+            no reward, and excludes `min_count`.
         tol: Stop when no value moves by more than this share of the largest final value.
         max_iter: The most rounds of policy iteration. A fit that reaches it says so.
         clip_outliers: True clips scores that lie far outside the rest. False says that a score such as −99
@@ -206,7 +228,8 @@ class TCTL(ShapingModel):
             returns, as the paper does, for actions that no cut-off dialogue took. Its rewards can pay for a
             loop, so do not train an agent on them.
         learner: "counts" or "lspi", for the batch step that finds Q and the policy. They agree.
-        basis: "states", or "features" for a greedy policy that also acts in states never logged.
+        basis: "states", or "features" for a greedy policy that also acts in states never logged. It changes
+            no reward, and excludes `min_count`.
         tol: Stop when no value moves by more than this share of the largest final value.
         max_iter: The most rounds of policy iteration. A fit that reaches it says so.
         clip_outliers: True clips scores that lie far outside the rest. False says that a score such as −99

@@ -14,6 +14,7 @@ from tctl._util.blas import serial_blas
 from tctl._util.sharing import sharing
 from tctl._util.types import Floats, Offsets, Steps
 from tctl.data.corpus import Corpus, require_corpus
+from tctl.data.states.spec import States, learns
 from tctl.errors import InputError, truth
 from tctl.rewards import METHODS, AdditiveReward, ContentReward, Paradise
 from tctl.rewards.registry import is_built_in
@@ -70,13 +71,18 @@ def compare(
 ) -> Comparison:
     """Find which method best ranks dialogues that it was not fitted on, and whether it beats their length.
 
-    A method that passes `tctl.audit` comes before one that ranks a little better but can be gamed.
+    Methods are in order of Spearman's correlation with the scores. Where ranks would mislead, because the
+    scores are very skewed or weighted, they are in order of error, and the verdict says so.
+
+    A method that passes `tctl.audit` comes before one that can be gamed, if it is nearly as good: a
+    correlation at most 0.1 lower or inside the other's interval, or an error at most 5% higher.
 
     Args:
         corpus: the log. Dialogues without a score, such as those that were cut off, train but never test.
         models: a dict by name, a list, or one model; anything with `fit(corpus)` and `predict(corpus)`.
             Copies are fitted. The default is each of tctl's methods on states, and `ContentReward` if
-            the log has text, tool calls or numbers.
+            the log has text, tool calls or numbers. A list is named by method, or by parameters where a
+            method recurs.
         seed: decides which groups share a fold. A group's dialogues are always held out together.
         n_folds: the number of folds, each of which is held out once.
         audit: False orders the methods without auditing them, which saves a fit on the whole log.
@@ -113,10 +119,10 @@ def compare(
     return Comparison(tuple(ordered), length, n_usable, why_by_error, corpus.group is not None, passed_over)
 
 
-def methods_for(corpus: Corpus) -> list[type[ModelWithStates]]:
-    """Those to try by default."""
+def methods_for(corpus: Corpus, states: States | None = None) -> list[type[ModelWithStates]]:
+    """Those to try by default. States that are learnt from content are for the other methods."""
     has_content = any(True for _ in corpus.content.per_decision())
-    return [*METHODS.values(), *[ContentReward] * has_content]
+    return [*METHODS.values(), *[ContentReward] * (has_content and not learns(states))]
 
 
 def _sharing(models: Iterable[Predictor]) -> AbstractContextManager[None]:

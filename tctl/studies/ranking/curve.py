@@ -40,6 +40,10 @@ def learning_curve(
 ) -> LearningCurve:
     """Find how many dialogues a reward needs: fit it on some, and see how well it ranks the others.
 
+    A model learns everything within its split, its `States` rules too. `RewardShaping` and `TCTL` are fitted
+    in compiled batches, unless they use `min_count`, a number of bins, clipping or LSPI, or the log needs
+    weights. Other fits run one by one in Python, which a process pool speeds up more than threads do.
+
     Args:
         corpus: the log. Dialogues without a score, such as those that were cut off, train but never test.
         sizes: the numbers of training dialogues, scored or not. Groups are drawn whole until there are
@@ -47,11 +51,12 @@ def learning_curve(
         models: a dict by name, a list, or one model; anything with `fit(corpus)` and `predict(corpus)`.
             Copies are fitted, and all on the same splits. The default is `paper_models()`.
         repeats: the number of random splits of each size.
-        seed: decides the random splits.
+        seed: decides the random splits. Adding sizes, repeats or models leaves the others as they were.
         splits: your own in place of the random ones: equally many per size, those of the first size first.
             A split lists dialogues by position: the first `size` train and all others test. Or it is a
             (train, test) pair of lists, and the first `size` of `train` train.
-        executor: a `concurrent.futures` executor to run the splits on, in place of threads.
+        executor: a `concurrent.futures` executor to run the splits on, in place of threads, with the same
+            results. For Dask, pass `client.get_executor()`. The log and the models must then pickle.
         n_threads: the number of threads; by default one per core.
 
     Returns:

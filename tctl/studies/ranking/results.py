@@ -37,9 +37,11 @@ class Ranking:
     """How well one method ranks held-out dialogues. The figures are NaN if the log is too small.
 
     Attributes:
-        spearman, interval: the correlation with the scores, and its 95% interval.
+        spearman, interval: the correlation with the scores, and its 95% interval. That covers the luck of
+            which groups were logged, and not that of the folds. A constant prediction counts as 0.
         lead, lead_interval: the lead over length alone, and the interval of that paired difference.
-        beats_chance, beats_length: whether it clearly does, allowing for the number of methods tried.
+        beats_chance, beats_length: whether it clearly does, allowing for the number of methods tried. A
+            lead over length must also be at least 0.01.
     """
 
     spearman: float
@@ -64,7 +66,8 @@ class MethodResult:
         model: an unfitted copy. None for length alone.
         overall: how it ranks all the dialogues.
         within_groups: how it ranks the dialogues of one group. None unless some group's scores differ.
-        predictions: per dialogue, from the fit that held it out. NaN where its fold could not be used.
+            A trainer compares runs of one task, so a reward that ranks well only overall teaches it nothing.
+        predictions: per dialogue, from the fit that held it out. NaN if it was cut off or its fold unusable.
         error: their root mean squared error, weighted as the fits are. NaN for length alone.
         fitted, audit: a copy fitted on the whole log, and what `tctl.audit` found in it. Both are None if
             an earlier method passed, if it is too far behind to come first, or if it is no `RewardModel`.
@@ -331,7 +334,10 @@ class LearningCurve(Result):
 
     @property
     def std(self) -> Floats:
-        """By size and model, the sample standard deviation over the usable splits."""
+        """By size and model, the standard deviation over the usable splits.
+
+        The splits overlap, so it gives no interval for what another log would show.
+        """
         squares = np.nansum((self.spearman - self.mean[:, None]) ** 2, axis=1)
         return np.sqrt(_ratio(squares, self.n_usable - 1))
 
