@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from matplotlib.image import imread
 
-PAGE = (Path(__file__).parents[2] / "docs" / "papers.md").read_text(encoding="utf-8")
+PAGE = (Path(__file__).parents[2] / "benchmarks" / "results" / "papers.md").read_text(encoding="utf-8")
 
 
 def test_draws_the_figures_and_prints_the_manuals_numbers(run, tmp_path):
