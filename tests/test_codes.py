@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from tctl._util.codes import rank_rows
-from tctl._util.used_rows import rank_used_rows
+from tctl._util.codes import rank_rows, rank_used_rows
 
 
 @given(

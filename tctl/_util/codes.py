@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tctl._core.corpus import distinct_rows
 from tctl._core.runtime.interrupts import checkpoint
 from tctl._util.types import Codes, Flags, Floats, Integers
 
@@ -21,6 +22,8 @@ def rank_rows(columns: Sequence[Integers], sizes: Sequence[int], n_rows: int) ->
     Column i holds codes below sizes[i].
     """
     checkpoint()
+    if found := distinct_rows.number(columns, sizes, n_rows, None):
+        return found
     key: Integers = np.zeros(n_rows, np.int64)
     span = 1
     for column, size in zip(columns, sizes, strict=True):
@@ -35,6 +38,17 @@ def rank_rows(columns: Sequence[Integers], sizes: Sequence[int], n_rows: int) ->
     example = np.empty(len(distinct), np.intp)
     example[ranks] = np.arange(n_rows)
     return ranks, example
+
+
+def rank_used_rows(
+    columns: Sequence[Integers], sizes: Sequence[int], visits: Floats
+) -> tuple[Codes, Integers]:
+    """`rank_rows` of the rows that have visits. The others may hold any codes, and get -1."""
+    if found := distinct_rows.number(columns, sizes, len(visits), visits):
+        return found
+    used, ranks = visits.nonzero()[0], np.full(len(visits), -1, np.int32)
+    ranks[used], examples = rank_rows([column[used] for column in columns], sizes, len(used))
+    return ranks, used[examples]
 
 
 def stable_order(codes: Integers) -> Integers:

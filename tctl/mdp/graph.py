@@ -8,9 +8,8 @@ import numpy as np
 
 from tctl._core.mdp import counted_mdp
 from tctl._util import archive
-from tctl._util.codes import sum_by
+from tctl._util.codes import rank_used_rows, sum_by
 from tctl._util.types import Codes, Floats, Integers, Offsets
-from tctl._util.used_rows import rank_used_rows
 from tctl.data.states.space import Moves, Space
 
 

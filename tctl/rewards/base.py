@@ -28,8 +28,8 @@ class RewardModel(ABC):
     `baselines`, which is 0 unless you override it. A method's parameters are its constructor's arguments,
     kept under the same names, as a dataclass keeps them.
 
-    `compare`, `audit`, `learning_curve`, `fit_report` and `load` take such a method. `evaluate`, `LiveRewards`
-    and `LearntReward` need one of tctl's own, as does the `tctl` command, which cannot import your class.
+    `compare`, `audit`, `learning_curve`, `fit_report` and `load` take such a method. `evaluate`,
+    `LiveRewards` and `LearntReward` need one of tctl's own. So does the `tctl` command.
 
     Args:
         n_threads: The most threads that the method should use. A study sets it to 1.

@@ -9,10 +9,9 @@ from typing import Any, Self
 import numpy as np
 
 from tctl._util import archive
-from tctl._util.codes import rank_rows
+from tctl._util.codes import rank_rows, rank_used_rows
 from tctl._util.memo import Memo
 from tctl._util.types import Codes, Flags, Floats, Integers, State
-from tctl._util.used_rows import rank_used_rows
 from tctl.data.labels import LabelRows
 from tctl.data.states.column_encoder import ColumnEncoder
 from tctl.errors import InputError

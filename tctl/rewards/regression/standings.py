@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tctl._util.codes import look_up, sum_by
+from tctl._util.codes import look_up, rank_rows, sum_by
 from tctl.data.corpus import Corpus
 from tctl.data.recode import compacted
 from tctl.rewards.discrete.formula import turns_of
@@ -49,7 +49,9 @@ def _standings(model: RegressionModel, corpus: Corpus) -> Iterator[Standing]:
         n_keys = len(effect.keys)
         place = np.full(len(corpus.transitions), n_keys)
         place[transitions] = look_up(effect.keys, np.arange(n_keys), keys, n_keys)
-        key, holder = np.divmod(np.unique(place[corpus.steps] * n + dialogue), n)
+        places = place.take(corpus.steps)
+        _, once_each = rank_rows([dialogue, places], [n, n_keys + 1], len(places))
+        key, holder = places[once_each], dialogue[once_each]
         counts = np.bincount(key, minlength=n_keys)[:n_keys]
         excess, terms = sum_by(key, predicted[holder] - predicted.mean()), effect.describe(space)
         for i in np.flatnonzero((counts > 0) & (counts < n)).tolist():
