@@ -33,7 +33,6 @@ _RESPELT = re.compile(
 _OUTCOMES = {"yes": "1", "y": "1", "no": "0", "n": "0"}
 # How R, pandas, spreadsheets and databases write a missing number or flag. State labels never use this.
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "<na>", "null")
-_LONGEST_MISSING_WORD = max(map(len, MISSING_WORDS))
 
 
 def spelling(value: object, *, whole_numbers: bool = False) -> str:
@@ -89,8 +88,8 @@ def _in_one_form(text: str) -> str:
     return unicodedata.normalize("NFC", text.translate(_HALF_WIDTH) if _FULL_WIDTH.search(text) else text)
 
 
-def is_missing_word(text: str) -> bool:
-    return len(text) <= _LONGEST_MISSING_WORD and label_key(text, "merge") in MISSING_WORDS
+def are_missing_words(spellings: Sequence[str]) -> list[bool]:
+    return list(map(set(MISSING_WORDS).__contains__, _label_keys(spellings, "merge")))
 
 
 def _number(text: str) -> float:

@@ -13,7 +13,7 @@ from pyarrow import compute
 
 from tctl._util.types import Case, Flags, Floats, Integers
 from tctl.data.content import REPLY
-from tctl.data.labels import is_missing_word
+from tctl.data.labels import are_missing_words
 from tctl.io.cells import CodedTexts, used_texts
 from tctl.io.merge import MergedLog
 from tctl.io.roles import kind_of
@@ -100,7 +100,10 @@ class DecisionRows:
 
     def _actions(self, act: str | None) -> CodedTexts:
         codes, spellings = (0, [""]) if act is None else self._column(act, self._decisions)
-        names = [REPLY if is_missing_word(text) else text for text in spellings]
+        names = [
+            REPLY if is_none else text
+            for text, is_none in zip(spellings, are_missing_words(spellings), strict=True)
+        ]
         by_row = np.full(len(self.decides), len(names), np.int32)
         by_row[self.decides] = codes
         return _coded(by_row, [*names, ""])

@@ -18,7 +18,7 @@ from tctl._util.parallel import run, stream
 from tctl._util.types import Codes, Flags, Floats, Steps
 from tctl._util.words import plural
 from tctl.data.corpus import Corpus, Transitions, uniform
-from tctl.data.labels import is_missing_word, label_key
+from tctl.data.labels import are_missing_words, label_key
 from tctl.data.layout import Layout
 from tctl.errors import InputError
 from tctl.io.action_before import move_actions_up
@@ -134,7 +134,7 @@ def _words_for_no_action(log: MergedLog, continued: Flags) -> dict[int, str]:
     """
     is_word = np.ones(len(log.actions), np.bool_)
     for labels, codes in zip(log.actions.columns, log.actions.codes.T, strict=True):
-        is_word &= np.array(list(map(is_missing_word, labels.spellings)))[codes]
+        is_word &= np.array(are_missing_words(labels.spellings))[codes]
     words = {}
     for action in np.flatnonzero(is_word).tolist():
         word = max(texts[0] for texts in log.actions.decode(np.array([action])).values())

@@ -180,7 +180,10 @@ def test_a_binned_column_takes_true_as_1():
 
 @given(
     st.lists(
-        st.from_regex(r" ?(True|false|[aA１\n]|-?[07]{0,2}(\.[05]{1,2})?([eE][+-]1)?)", fullmatch=True),
+        st.from_regex(
+            r" ?(True|false|[aA１\n茶ßΣ]|e?\u0301|ｔｒｕｅ|０．５０|茶\xa0A|-?[07]{0,2}(\.[05]{1,2})?([eE][+-]1)?)",
+            fullmatch=True,
+        ),
         max_size=4,
     ),
     st.sampled_from(["keep", "merge"]),
