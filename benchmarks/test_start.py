@@ -16,8 +16,15 @@ def test_import(race):
     def both_succeed(ours, theirs):
         assert ours == theirs == 0
 
+    # Names are imported on first use, so the bare import would measure nothing.
     peer = "import numpy, scipy.linalg"
-    race(python("import tctl"), python(peer), both_succeed, peer_name=peer, target=1 / 1.2)
+    race(
+        python("import tctl; tctl.read, tctl.TCTL"),
+        python(peer),
+        both_succeed,
+        peer_name=peer,
+        target=1 / 1.2,
+    )
 
 
 def test_csv_of_5M_rows_to_a_model(race, size, tmp_path):

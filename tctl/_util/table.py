@@ -63,6 +63,7 @@ class Table(Result):
     """Named columns of equal length, which print, show in a notebook and convert to a frame.
 
     `table["name"]` is a column, `table[0]` a row and `table[:5]` a table. Iterating gives the rows, as dicts.
+    A log's column that has the name of a result column is called `log.NAME`.
 
     Args:
         columns: the values of each column, by name.

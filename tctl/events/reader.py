@@ -49,7 +49,10 @@ def read_events(
 ) -> Corpus:
     """Load a log that has one row per utterance of either side, with a decision per row of the agent.
 
-    It gives the corpus that `read_transcripts` would give for the same conversations.
+    It gives the corpus that `read_transcripts` would give for the same conversations. A decision
+    holds the agent's words and all that the user said before the next one. Rows by "system" or "developer"
+    are left out with a warning, unless that is the agent, and so is a dialogue in which the agent never
+    spoke. A log with tools' results is refused: read it as transcripts.
 
     Args:
         source: A table, in any form that `read` takes.
@@ -59,13 +62,16 @@ def read_events(
             agent, bot or system. Any other speaker is the user.
         text: The column with what was said. With `act`, one with the default name may be absent.
         act: The column with each utterance's act or intent. The agent's is its action, which is otherwise
-            "reply", and the user's is the feature `last_user_act`.
+            "reply", and the user's is the feature `last_user_act`. Advice needs acts to choose from.
         turn: The column of numbers or ISO times that orders a dialogue's rows, or several, to break ties.
-            None looks for a usual name, such as `turn` or `timestamp`, and "" keeps the file's order.
+            None takes whichever of `turn`, `timestamp`, `time`, `datetime`, `sent_at` and `created_at` the
+            log has, and "" keeps the file's order. Tied rows keep that order too, but are refused if the
+            file is shuffled or has the newest first.
         state: Some of the features, or columns, each with its latest value before the agent spoke. None
             gives those of transcripts, or with `act`, `last_input` and `last_user_act`.
         score, completed, truncated, group, pre, post: The columns with the outcomes, as in `read`.
-        numbers: The numeric columns that a live agent knows, such as a recogniser's confidence.
+        numbers: The numeric columns that a live agent knows, such as a recogniser's confidence. A decision
+            gets the last value from its own row up to the next decision.
         hidden, keep, scores, scores_id, missing, case, encoding, n_threads: As in `read`.
 
     Example:

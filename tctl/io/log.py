@@ -58,24 +58,26 @@ def read(
     """Load a log that has one row per decision of the system.
 
     The columns from `score` to `post` are optional: one with its default name may be absent, and None
-    ignores it. A value that belongs to a whole dialogue may stand on one of its rows or on all.
+    ignores it. A value that belongs to a whole dialogue may stand on one of its rows or on all. Dialogues may
+    interleave. No row is dropped in silence: a fault raises `InputError` with the file, line and column.
 
     Args:
-        source: A CSV, TSV, Parquet, JSON Lines or xlsx file, a list or folder of such files, a pandas,
-            polars or Arrow table, a dict of columns, or a list of row dicts.
+        source: A CSV, TSV, Parquet, JSON Lines, JSON or xlsx file, a list or folder of such files, a pandas,
+            polars or Arrow table, a dict of columns, or a list of row dicts. Text may be packed as `.gz`,
+            `.bz2` or `.zst`, and any other name, or a pipe, is read as CSV.
         state: The columns that the system knew before it acted.
-        dialogue: The column with the dialogue's id.
+        dialogue: The column with the dialogue's id. It is text, so 007 is not 7.
         action: The column, or columns, with what the system did. A last row with no action gives the
-            dialogue's final state.
+            dialogue's final state, which otherwise repeats the last row's.
         score: The column with the dialogue's score, which may be missing.
-        completed: The column that says whether the task was done.
+        completed: The column that says whether the task was done: 1/0, yes/no, or a few other labels.
         truncated: The column that is true, on any row, if the log stopped before the dialogue ended. Such a
-            dialogue's last state is an ordinary one, and its score is not used.
+            dialogue's last row gives only a state, which is an ordinary one, and its score is not used.
         turn: The column of numbers or ISO times that orders a dialogue's rows. Without it, the file's
-            order holds.
+            order holds. Times with a zone cannot be mixed with times that have none.
         group: The column with the caller, student or task, which splits keep together.
-        reward: The column with a logged reward per turn.
-        propensity: The column with the logged action's probability.
+        reward: The column with a logged reward per turn. One on the final row goes to the last decision.
+        propensity: The column with the logged action's probability, for every action or for none.
         pre: The column with a student's test result before the dialogue.
         post: The column with the result after it.
         text: The columns with words that the system had when it acted, as it had its state. One with a
@@ -83,7 +85,7 @@ def read(
             dict renames them, as {"user": "heard", "agent": "said"}.
         numbers: Likewise the numeric columns that a live agent knows, such as a recogniser's confidence.
         hidden: The columns with a number or a flag per dialogue that is known only afterwards.
-        keep: The columns with a label per dialogue, to slice by.
+        keep: The columns with a label per dialogue, to slice by. It is compared as written.
         scores: A second table, in any form that `source` may have, with the dialogues' ids and any of the
             columns that belong to a whole dialogue. A warning says how many matched, unless all did.
         scores_id: Its column of ids, if that is not called as the log's is.
@@ -99,6 +101,21 @@ def read(
 
     Returns:
         The dialogues, in order of first appearance.
+
+    Note:
+        **Headers.** The header is the first row, among the first 50, that holds the named columns. Letter
+        case, and spaces or hyphens for underscores, do not matter. In CSV it also shows the separator: a
+        comma, semicolon, tab or `|`. In a workbook it shows the sheet, whose cells give their stored values.
+
+        **Labels.** Surrounding spaces, Unicode form and the way a number is written do not count, so `1`,
+        `1.0` and `true` are one label. Results use the first spelling. An empty state cell is a label too.
+
+        **Missing values.** Among numbers and flags these are an empty cell, `NA`, `N/A`, `#N/A`, `NaN`,
+        `<NA>` and `null`. As an action, such a word means none if it ends every dialogue and stands nowhere
+        else, as when R writes final states. Numbers may have a decimal comma.
+
+        **Folders.** Files are read in order of path, but for those that start with `.`, `_` or `~$`. Ids
+        must not restart in each file. A subfolder such as `lang=en` gives a column that its files lack.
 
     Example:
         >>> import tctl

@@ -1,8 +1,8 @@
 """Writes tables. CSV is for spreadsheets and terminals, so it keeps text inert; the others keep it exact.
 
 Arrow cannot write JSON, and its CSV puts quotes around all text. So each column is turned into text here,
-once per distinct value, and a kernel gathers the cells into lines. A column that is a dictionary already
-saves finding those values, and is written as any other.
+once per distinct value, and a kernel gathers the cells into lines. A column that is a dictionary
+already saves finding those values, and is written as any other.
 """
 
 import json

@@ -181,7 +181,8 @@ def test_a_binned_column_takes_true_as_1():
 @given(
     st.lists(
         st.from_regex(
-            r" ?(True|false|[aA１\n茶ßΣ]|e?\u0301|ｔｒｕｅ|０．５０|茶\xa0A|-?[07]{0,2}(\.[05]{1,2})?([eE][+-]1)?)",
+            r" ?(True|false|[aA１\n茶ßΣ]|e?\u0301|ｔｒｕｅ|０．５０|茶\xa0A"
+            r"|-?[07]{0,2}(\.[05]{1,2})?([eE][+-]1)?)",
             fullmatch=True,
         ),
         max_size=4,

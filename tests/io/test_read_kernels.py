@@ -9,11 +9,14 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+import tctl
 from tctl._core.text.csv_cells import split_cells
 from tctl._core.text.dialogue_rows import agree, destinations
+from tctl._core.text.joined_cells import joined_cells
 from tctl._core.text.quotes import whole_rows
 from tctl._core.text.row_codes import RowCoder, run_starts
 from tctl.io import cells
+from tctl.io.formats import textfile
 
 VALUES = {
     pa.string(): ["", "\0", "a", "ab", "b" * 8, "b" * 9, "c" * 16],
@@ -145,3 +148,30 @@ def test_cells_are_split_as_python_splits_them(text, kept):
     n_rows, wrong_width, buffers = split_cells(block, ord(","), 3, kept, pa.allocate_buffer)
     columns = [pa.Array.from_buffers(pa.string(), n_rows, [None, *pair]).to_pylist() for pair in buffers]
     assert (columns, wrong_width) == ([[row[i] for row in rows] for i in kept], wrong)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_what_python_writes_is_read_back(seed, tmp_path, monkeypatch):
+    rng = np.random.default_rng(seed)
+    pieces = ["a", "茶", " b", ",", ";", "\t", '"', "\r", "\n", "\r\n", "long " * 13]
+    said = ["x" + "".join(rng.choice(pieces, rng.integers(6))) for _ in range(200)]
+    separator, end = ",;\t|"[seed % 4], ["\n", "\r\n", "\r"][seed % 3]
+    lines = []
+    for row in [("dialogue", "unread", "action", "bot_text"), *(("d", text, "ask", text) for text in said)]:
+        line = io.StringIO()
+        csv.writer(line, delimiter=separator, quoting=csv.QUOTE_ALL * (seed % 5 == 0)).writerow(row)
+        lines += [line.getvalue().removesuffix("\r\n"), *[""] * (rng.random() < 0.05)]
+    text = "\ufeff" * (seed < 12) + end.join(lines) + end * int(rng.integers(2))
+    (tmp_path / "log.csv").write_bytes(text.encode())
+    monkeypatch.setattr(textfile, "BLOCK_BYTES", int(rng.integers(16, 3000)))
+    assert tctl.read(tmp_path / "log.csv", text="bot_text").content.text["bot_text"].to_pylist() == said
+
+
+@given(st.lists(st.binary(max_size=70), min_size=1), st.integers(1, 4), st.integers(0, 40))
+def test_cells_are_joined_row_by_row(texts, n_columns, n_rows):
+    picks = np.random.default_rng(n_rows).integers(len(texts), size=(n_columns, n_rows), dtype=np.int32)
+    stored = np.frombuffer(b"".join(texts), np.uint8), np.cumsum([0, *map(len, texts)])
+    assert joined_cells(*stored, picks, bytearray) == b"".join(texts[pick] for pick in picks.T.ravel())
+    for astray in (-1, len(texts)):
+        with pytest.raises(ValueError, match="does not exist"):
+            joined_cells(*stored, np.array([[astray]], np.int32), bytearray)

@@ -13,6 +13,7 @@ from pyarrow import parquet
 
 from tctl import Table
 from tctl.io import write
+from tctl.io.export import coded
 
 
 def written(columns, kind, n_threads=None):
@@ -65,3 +66,30 @@ def test_batches_and_threads_change_nothing(kind, monkeypatch):
     whole = written(columns, kind)
     monkeypatch.setattr(write, "_ROWS_AT_ONCE", 7)
     assert written(columns, kind, 3) == whole
+
+
+@pytest.mark.parametrize("kind", ["csv", "json", "jsonl", "parquet"])
+@pytest.mark.parametrize("n_rows", [0, 5, 300])
+def test_coded_columns_are_written_as_plain_ones(kind, n_rows, monkeypatch):
+    monkeypatch.setattr(write, "_ROWS_AT_ONCE", 70)
+    monkeypatch.setattr(write, "_ROW_GROUP", 70)
+    monkeypatch.setattr(write, "_MOST_LABELS", 10)
+    rows = np.arange(n_rows)
+    columns = {
+        "id": coded([f"-{i}x" for i in range(100)], rows // 3),
+        "scattered": coded([str(i) for i in range(256)], (rows * 85).astype(np.uint8), rows % 7 == 0),
+        "label": coded(["a", "b,c", "=d"], rows % 3, rows >= 140),
+        "score": coded([0.5, None, 2.0], rows % 3),
+        "turn": pa.array((rows % 9 - 128).astype(np.int8), mask=rows % 11 == 0),
+        "time": pa.array(rows + 2**62),
+    }
+    plain = {
+        name: pa.array(c.to_pylist(), getattr(c.type, "value_type", c.type)) for name, c in columns.items()
+    }
+    content = written(columns, kind)
+    if kind == "parquet":
+        assert parquet.read_table(pa.py_buffer(content)).equals(pa.table(plain))
+        return
+    assert content == written(plain, kind)
+    if kind == "json":
+        assert json.loads(content) == pa.table(plain).to_pylist()

@@ -15,14 +15,17 @@ class States:
     """Rules that turn a log's columns into a model's states.
 
     They are learnt on the model's training data and saved with it, so a model always takes raw values.
+    A study learns them again within each fold.
 
     Args:
-        features: The columns that make up a state. The default is all that were read.
+        features: The columns that make up a state. The default is all that were read. "turn" may be one,
+            if it was read as a state column.
         final: The columns that final states keep. The default is `features`; [] gives one final state.
         bins: Per numeric column, the edges to cut at, or a number of bins with equal shares of the log's
-            rows. A bin includes its lower edge.
-        merge: Per column, the action's too, {label: new label} or {new label: [labels]}.
-        min_count: States with fewer visits share one state, which also takes states never seen.
+            rows. A bin includes its lower edge, and missing values stay a label of their own.
+        merge: Per column, the action's too, {label: new label} or {new label: [labels]}. It applies
+            before `bins`.
+        min_count: States with fewer visits share one state, "(rare)", which also takes states never seen.
         learn: Learn states and actions from what was said and done. `features` then defaults to two new
             columns: "outlook", for how the dialogue is going, and "heard", for the kind of thing that the
             user last said. `final` defaults to the first. A plain reply is named by its kind of wording.

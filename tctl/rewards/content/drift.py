@@ -12,8 +12,9 @@ from tctl.data.corpus import Corpus
 from tctl.rewards.content.rows import traced
 from tctl.rewards.content.value import ContentValue, table_of
 
-# Of a dialogue's words and pairs of words, beyond those that find a weight by sharing its bucket.
-_LEAST_KNOWN = 0.1
+# Of a dialogue's words and pairs of words, beyond those that find a weight by sharing its bucket. Digits and
+# punctuation are known in any language.
+_LEAST_KNOWN = 0.25
 
 
 def unlike(value: ContentValue, corpus: Corpus, n_threads: int | None) -> NDArray[np.object_]:

@@ -82,8 +82,8 @@ class ContentReward(ModelWithStates):
     def unlike(self, corpus: Corpus) -> NDArray[np.object_]:
         """Per dialogue, how it is unlike the training log, such as "new tool", or "" if it is not.
 
-        The other reasons are "new label in COLUMN", "far number in COLUMN" and "new words", where hardly
-        anything that was said has a weight. Such a dialogue's prediction and rewards are guesses.
+        The other reasons are "new label in COLUMN", "far number in COLUMN" and "new words", where under
+        a quarter of what was said has a weight. Such a dialogue's prediction and rewards are guesses.
 
         Args:
             corpus: Any dialogues.
