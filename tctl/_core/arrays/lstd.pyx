@@ -3,8 +3,6 @@
 BLAS and LAPACK read by columns, so they see the transpose of every matrix here.
 """
 
-import numpy as np
-
 from libc.math cimport INFINITY, fabs, isfinite, sqrt
 from libc.string cimport memcpy
 from scipy.linalg.cython_blas cimport dgemm, dsyrk

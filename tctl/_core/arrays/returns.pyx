@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from cpython.buffer cimport PyBUF_RECORDS_RO, PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport (
+    PyBUF_RECORDS_RO, PyBUF_SIMPLE, PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer,
+)
 from cython cimport floating
 from libc.math cimport isfinite, pow
 from libc.string cimport memchr, memset
@@ -64,8 +66,9 @@ cdef inline double fill_across_episodes(
         totals[chain] = carry
     for i in range(1, n_shared + 1):
         # The chains are too short for the processor to see the next tile coming.
-        prefetch(rewards, -i * CHAINS * sizeof(floating))
-        prefetch(out, -i * CHAINS * sizeof(double))
+        if n == TILE:
+            prefetch(rewards, -i * CHAINS * sizeof(floating))
+            prefetch(out, -i * CHAINS * sizeof(double))
         for chain in range(CHAINS):
             t = bounds[chain + 1] - i
             totals[chain] = rewards[t] + discount[is_last[t]] * totals[chain]

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 from tctl._core.mdp.bellman cimport (
     Change, PolicyRows, Slot, back_up, back_up_in_place, back_up_state, follow_policy, greedy_pair,
-    iterate_policy, start_policy, tie_share,
+    iterate_policy, start_policy, tie_share as usual_tie_share,
 )
 from tctl._core.mdp.ending_policy cimport find_endings
 from tctl._core.mdp.policy_values cimport evaluate_policy
@@ -124,7 +124,7 @@ cdef class Planner:
             best = max(best, q[pair])
         self.backed_up[state] = self.arrays.best_reward[state]
         if held >= 0:
-            self.pairs[state] = greedy_pair(self.mdp, state, q, best, held, tie_share() * abs(best))
+            self.pairs[state] = greedy_pair(self.mdp, state, q, best, held, usual_tie_share() * abs(best))
             self.current[state] = best
 
     def start_from(self, const double[::1] values not None, const i64[::1] actions=None):
