@@ -16,7 +16,7 @@ def sharing() -> Iterator[None]:
 
 
 def once[T](key: Hashable, compute: Callable[[], T]) -> T:
-    """`key` names the step and all that it depends on. The result must never be changed."""
+    """`key` names the step and all that it depends on. Its callers share the result."""
     results = _RESULTS.get({})
     if key not in results:
         results[key] = compute()

@@ -4,6 +4,9 @@ from libc.string cimport memcpy
 
 from tctl._core.runtime.types cimport i64, step_t
 
+cdef enum:
+    BLOCK = 64  # bytes
+
 
 def count_endings(const step_t[::1] steps, const i64[::1] offsets, i64 n_inner, i64 n_transitions):
     """The dialogues that end, or -1 unless every code is in range and no ending has a step after it."""
@@ -28,14 +31,17 @@ def count_endings(const step_t[::1] steps, const i64[::1] offsets, i64 n_inner, 
 
 def gather(const step_t[::1] steps, const i64[::1] starts, const i64[::1] offsets, step_t[::1] out):
     """Fill each dialogue of `out`, which `offsets` delimit, with the steps from its start on."""
-    cdef i64 i, size, first = 0, n = starts.shape[0]
+    cdef i64 i, size
+    cdef i64 last_start = steps.shape[0] - BLOCK // <i64>sizeof(step_t)
+    cdef i64 last_offset = out.shape[0] - BLOCK // <i64>sizeof(step_t)
     with nogil:
-        for i in range(1, n + 1):
-            # Neighbours are copied together.
-            if i == n or starts[i] - starts[first] != offsets[i] - offsets[first]:
-                size = (offsets[i] - offsets[first]) * sizeof(step_t)
-                memcpy(&out[offsets[first]], &steps[starts[first]], size)
-                first = i
+        for i in range(starts.shape[0]):
+            size = (offsets[i + 1] - offsets[i]) * sizeof(step_t)
+            # A copy of a fixed size has no branch to mispredict. The next dialogue overwrites its excess.
+            if size <= BLOCK and starts[i] <= last_start and offsets[i] <= last_offset:
+                memcpy(&out[offsets[i]], &steps[starts[i]], BLOCK)
+            else:
+                memcpy(&out[offsets[i]], &steps[starts[i]], size)
 
 
 def sum_by_step(

@@ -107,8 +107,7 @@ class ColumnEncoder:
         """The code of each of a log's labels. Those not `used` are not examined, and get -1."""
         codes = np.full(len(logged), -1, np.int32)
         present = np.bincount(used, minlength=len(logged)).nonzero()[0]
-        as_learnt = logged is self.labels and not self.merged
-        codes[present] = present if as_learnt else [self.code(v, logged.case) for v in logged.decode(present)]
+        codes[present] = [self.code(value, logged.case) for value in logged.decode(present)]
         return codes
 
     def is_new(self, codes: Integers) -> Flags:

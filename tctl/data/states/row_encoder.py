@@ -17,6 +17,7 @@ from tctl.data.states.column_encoder import ColumnEncoder
 from tctl.errors import InputError
 
 POOLED_LABEL = "(rare)"
+_ROWS_PER_BLOCK = 4096
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,16 +67,17 @@ class RowEncoder:
     def code_columns(self, logged: LabelRows, rows: Integers, names: Sequence[str] = ()) -> list[Codes]:
         """Some of a log's rows as this model's label codes, -1 for a new label. Columns match by name,
         or else are the `names` given."""
-        columns, picked = [], logged.codes.take(rows, axis=0)
+        columns, picked, logged_names = [], _by_column(logged.codes, rows), logged.names
         for encoder, name in zip(self.encoders, names or self.names, strict=True):
-            if name not in logged.names:
+            if name not in logged_names:
                 raise InputError(
                     f"The model needs the state column {name!r}, but the log was read with "
                     f"state={list(logged.names)}. Read it with state={list(self.names)}."
                 )
-            position = logged.names.index(name)
-            codes = picked[:, position].astype(np.intp)
-            columns.append(encoder.codes(logged.columns[position], codes).take(codes))
+            position = logged_names.index(name)
+            labels, codes = logged.columns[position], picked[position]
+            as_learnt = labels is encoder.labels and not encoder.merged
+            columns.append(codes if as_learnt else encoder.codes(labels, codes).take(codes))
         return columns
 
     def find_rows(self, logged: LabelRows, rows: Integers, names: Sequence[str] = ()) -> Codes:
@@ -185,3 +187,12 @@ class RowEncoder:
         rows = archive.array(tree, "rows", np.int32, None, len(encoders), below=sizes)
         archive.require(encoders or len(rows) <= 1, "rows")
         return cls(encoders, rows, bool(tree["pooled"]))
+
+
+def _by_column(table: Integers, rows: Integers) -> Codes:
+    """Some rows of a table, transposed. A block at a time stays in the cache."""
+    columns = np.empty((table.shape[1], len(rows)), np.int32)
+    for start in range(0, len(rows), _ROWS_PER_BLOCK):
+        block = slice(start, start + _ROWS_PER_BLOCK)
+        columns[:, block] = table.take(rows[block], axis=0).T
+    return columns

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tctl._util import archive
+from tctl._util.sharing import once
 from tctl._util.types import Floats, State
 from tctl.data.corpus import Corpus
 from tctl.data.cut_off import trim_dead_ends, trimming_notes
@@ -99,7 +100,9 @@ class DiscreteModel(ModelWithStates):
             corpus: Any dialogues. Their scores and flags are not read.
         """
         self._require_alike(corpus)
-        return self._recoding.apply(corpus, self.n_threads) if self._recoding else corpus
+        if (recoding := self._recoding) is None:
+            return corpus
+        return once((recoding, corpus), lambda: recoding.apply(corpus, self.n_threads))
 
     # Rewards
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from tctl._core.corpus import steps
 from tctl._util import archive, parallel
+from tctl._util.sharing import once
 from tctl._util.types import Floats
 from tctl.data.corpus import Corpus
 from tctl.data.states.space import Moves, Space
@@ -73,8 +74,11 @@ class Reward(ABC):
 
     def terms(self, corpus: Corpus, moves: Moves | None = None) -> Terms:
         """Pass the corpus's `moves` if they are at hand."""
-        moves = moves or self.space.find_moves(corpus)
-        continuing, endings = turns_of(self.space, corpus, moves, with_labels=self.reads_labels)
+        space, labelled = self.space, self.reads_labels
+        found = moves or once((Moves, space, corpus), lambda: space.find_moves(corpus))
+        continuing, endings = once(
+            (turns_of, space, corpus, labelled), lambda: turns_of(space, corpus, found, with_labels=labelled)
+        )
         both = zip(self.formula(False), self.formula(True), strict=True)
         return Terms(*(np.append(total(inner, continuing), total(last, endings)) for inner, last in both))
 

@@ -6,7 +6,7 @@ have a column for each outcome and the fold's own scale of scores, which the fit
 """
 
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -50,6 +50,17 @@ class _Sums(NamedTuple):
     unit: float = 1.0
 
 
+class _Asked(NamedTuple):
+    request: _Request
+    #: By fold.
+    locks: list[threading.Lock]
+    sums: dict[int, _Sums]
+
+    @property
+    def n_bytes(self) -> int:
+        return self.request.columns.nbytes + 8 * len(self.locks) * self.request.n_columns**2
+
+
 def products(
     training: Training,
     columns: Codes,
@@ -74,7 +85,8 @@ def products(
     request = _Request(columns, n_columns, outcomes, scored, training.usual_length)
     folds: _Folds | None = once((_Folds, corpus), lambda: None)
     with serial_blas():
-        if folds is not None and weights is None and training.score_scale is not None:
+        fits_in_memory = folds is not None and 8 * len(folds.used) * size**2 < _BYTES_FOR_SUMS
+        if folds is not None and fits_in_memory and weights is None and training.score_scale is not None:
             (mean, unit), parts = training.score_scale, folds.log.sums(folds.used, request, n_threads)
         else:
             dialogues = _picked(corpus, training.score, request, True)
@@ -100,8 +112,8 @@ class FoldedLog:
 
     corpus: Corpus
     fold: Codes
-    _locks: dict[Hashable, threading.Lock] = field(default_factory=dict)
-    _kept: dict[Hashable, _Sums] = field(default_factory=dict)
+    _asked: list[_Asked] = field(default_factory=list)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return FoldedLog, (self.corpus, self.fold)
@@ -117,22 +129,31 @@ class FoldedLog:
             once((_Folds, train), lambda: _Folds(self, used))
 
     def sums(self, folds: Sequence[int], request: _Request, n_threads: int | None) -> list[_Sums]:
-        asked = tuple(each.tobytes() if isinstance(each, np.ndarray) else each for each in request)
+        asked = self._find(request)
 
         def of_fold(fold: int, wait: bool) -> _Sums | None:
-            lock = self._locks.setdefault((fold, asked), threading.Lock())
-            if not wait and lock.locked():
+            if not wait and asked.locks[fold].locked():
                 return None
-            with lock:
-                if (sums := self._kept.get((fold, asked))) is None:
-                    sums = self._sum(fold, request, n_threads)
-                    if sums.products.nbytes * len(self._kept) < _BYTES_FOR_SUMS:
-                        self._kept[fold, asked] = sums
-            return sums
+            with asked.locks[fold]:
+                if fold not in asked.sums:
+                    asked.sums[fold] = self._sum(fold, request, n_threads)
+            return asked.sums[fold]
 
         # A fold that another fit is summing is left until the rest are done.
         at_once = {fold: of_fold(fold, wait=False) for fold in folds}
         return [sums for fold in folds if (sums := at_once[fold] or of_fold(fold, wait=True))]
+
+    def _find(self, request: _Request) -> _Asked:
+        with self._lock:
+            for asked in self._asked:
+                if all(map(np.array_equal, asked.request[::-1], request[::-1])):
+                    return asked
+            asked = _Asked(request, [threading.Lock() for _ in range(self._n_folds)], {})
+            self._asked.append(asked)
+            # Rare labels can give each fit columns of its own, which no other will ask for.
+            while len(self._asked) > 1 and sum(each.n_bytes for each in self._asked) > _BYTES_FOR_SUMS:
+                del self._asked[0]
+            return asked
 
     def _sum(self, fold: int, request: _Request, n_threads: int | None) -> _Sums:
         corpus = self.corpus

@@ -28,6 +28,7 @@ from typing import Any, Literal, cast
 import numpy as np
 
 from tctl._core.shaping import algorithms
+from tctl._util.sharing import once
 from tctl._util.table import Table
 from tctl._util.types import Floats, State
 from tctl.data.corpus import Corpus
@@ -95,7 +96,12 @@ class ShapingModel(DiscreteModel):
             clip_outliers=self.clip_outliers,
             n_threads=self.n_threads,
         )
-        fit = ShapingFit(log, settings, lspi)
+        # TCTL's fit holds reward shaping's, which a comparison then need not make again.
+        key = ShapingFit, log, settings["tol"], settings["max_iter"], lspi
+        earlier: list[ShapingFit] = once(key, list)
+        fit = earlier[0] if earlier else ShapingFit(log, settings, lspi)
+        if settings["transfer"] and fit.converged:
+            earlier[:] = [fit]
         return fit.corrected() if settings["transfer"] else fit.shaped()
 
 
