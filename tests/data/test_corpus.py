@@ -90,3 +90,12 @@ def test_compacting_changes_no_row():
     few = tctl.simulate.restaurant(500).take([3, 7, 3])
     assert len(compacted(few).transitions) < len(few.transitions)
     assert tctl.log_table(compacted(few)).to_dict() == tctl.log_table(few).to_dict()
+
+
+def test_visits_can_be_weighted_by_dialogue():
+    corpus = tctl.simulate.restaurant(200)
+    weight = np.random.default_rng(0).random(200)
+    expected = np.bincount(corpus.steps, weight.repeat(corpus.lengths), len(corpus.transitions))
+    assert corpus.visits(weight).tolist() == expected.tolist()
+    with pytest.raises(tctl.InputError, match="one per dialogue"):
+        corpus.visits(weight[1:])

@@ -210,7 +210,7 @@ def centred(const double[::1] values, i64[::1] out):
 
 
 def ties(const double[::1] values, bint exact):
-    """Each value's tie, numbered from the lowest, and each tie's size. Unless `exact`, rounding error ties."""
+    """Each value's tie, numbered from the lowest, and each tie's size. Unless `exact`, near ones tie."""
     cdef i64 i, n = values.shape[0], n_ties = 0
     ties_found, sizes_found = np.empty(n, np.int32), np.zeros(n + 1, np.int32)
     cdef i32[::1] tie = ties_found, size = sizes_found

@@ -146,7 +146,7 @@ class FoldedLog:
     def _find(self, request: _Request) -> _Asked:
         with self._lock:
             for asked in self._asked:
-                if all(map(np.array_equal, asked.request[::-1], request[::-1])):
+                if all(map(np.array_equal, asked.request[::-1], request[::-1], strict=True)):
                     return asked
             asked = _Asked(request, [threading.Lock() for _ in range(self._n_folds)], {})
             self._asked.append(asked)

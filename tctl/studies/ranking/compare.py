@@ -16,7 +16,7 @@ from tctl._util.types import Floats, Offsets, Steps
 from tctl.data.corpus import Corpus, require_corpus
 from tctl.data.states.spec import States, learns
 from tctl.errors import InputError, truth
-from tctl.rewards import METHODS, AdditiveReward, ContentReward, Paradise
+from tctl.rewards import METHODS, TCTL, AdditiveReward, ContentReward, Paradise
 from tctl.rewards.registry import is_built_in
 from tctl.rewards.regression.products import FoldedLog
 from tctl.rewards.with_states import ModelWithStates
@@ -204,7 +204,10 @@ def _predict_fold(
     tested = np.flatnonzero(split.tested)
     with _sharing(models):
         whole.share_with(split.train, held_out=int(whole.fold[tested[0]]))
-        predictions = [split.predictions(fitted_copy(model, split.train)) for model in models]
+        # TCTL goes first, since reward shaping can use its fit.
+        order = sorted(range(len(models)), key=lambda i: not isinstance(models[i], TCTL))
+        by_place = {i: split.predictions(fitted_copy(models[i], split.train)) for i in order}
+    predictions = [by_place[i] for i in range(len(models))]
     for model, predicted in zip(models, predictions, strict=True):
         if not np.isfinite(predicted).all():
             raise InputError(

@@ -10,7 +10,7 @@ from scipy import stats
 
 import tctl
 from tctl.studies.ranking import agreement
-from tctl.studies.ranking.compare import _rankings
+from tctl.studies.ranking.compare import LengthAlone, _rankings
 from tctl.studies.ranking.ranks import Ties, spearman
 from tctl.studies.resampling.folds import Folds
 from tests.worlds.turns import drawn
@@ -235,3 +235,11 @@ def test_a_method_that_ranks_best_by_its_ties_gives_way_to_one_that_predicts_bet
     assert comparison["shaping"].overall.spearman > comparison["additive"].overall.spearman
     assert comparison.best.name == "additive"
     assert "leads only by tying" in comparison.verdict[-1]
+
+
+@pytest.mark.parametrize("slope", [-1, -0.01, 0.01, 1])
+def test_length_alone_takes_the_whole_logs_direction_however_faint(slope):
+    corpus = tctl.simulate.restaurant(30_000)
+    corpus = corpus.with_scores(slope * corpus.lengths + np.random.default_rng(0).normal(0, 5, len(corpus)))
+    expected = stats.spearmanr(corpus.lengths, corpus.score).statistic > 0
+    assert LengthAlone().fit(corpus).longer_is_better == expected
