@@ -16,12 +16,10 @@ from pathlib import Path
 
 from tctl._util.blocks import Facts
 from tctl._util.cells import Phrase
-from tctl.cli import advise, options, output, reporting
+from tctl.cli import advise, options, reporting
 from tctl.errors import InputError
 from tctl.policies.greedy import GreedyPolicy
 from tctl.policies.safe import SafePolicy
-from tctl.report.cut_off import cut_off_facts
-from tctl.report.page import Page
 from tctl.rewards import load
 from tctl.rewards.discrete.model import require_discrete
 from tctl.studies.evaluation.evaluate import evaluate
@@ -64,6 +62,4 @@ def run(args: Namespace) -> None:
         n_threads=args.threads,
     )
     subject = Facts({"Model": Phrase("{}", Path(args.model).name), "Evaluated": f"its {kind} policy"})
-    blocks = [subject, *cut_off_facts(corpus), *result.blocks()]
-    reporting.write(args, lambda: Page(f"Policy report: {reporting.name(args)}", blocks))
-    output.present(blocks, {"policy": kind, "truncated": corpus.n_truncated} | result.to_dict(), args)
+    reporting.present("Policy report", result, corpus, args, subject, policy=kind)

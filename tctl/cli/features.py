@@ -14,16 +14,15 @@ and helps), and selection and convergence if they were asked for.
 import re
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from tctl._util.blocks import all_notes
+from tctl._util.blocks import Block, all_notes
 from tctl.cli import advise, options, output, reporting
 from tctl.data.corpus import Corpus
 from tctl.errors import InputError
 from tctl.io.columns import MissingColumnError, header_key
-from tctl.report.cut_off import cut_off_facts
-from tctl.report.page import Page
 from tctl.studies.features.convergence import convergence
+from tctl.studies.features.convergence_results import Convergence
 from tctl.studies.features.estimation import MIN_COUNT
 from tctl.studies.features.results import FeatureRanking
 from tctl.studies.features.selection import rank_features, select_features
@@ -83,22 +82,35 @@ def run(args: Namespace) -> None:
     if args.select or args.max_features is not None or args.output is not None:
         result = select_features(corpus, max_features=args.max_features, **asked, **shared)
         shared["states"] = result.states
-        for_scripts = result.rounds[0].to_dict() | {"selection": result.to_dict()}
     else:
         result = rank_features(corpus, **asked, **shared)
-        for_scripts = result.to_dict()
-    *evidence, verdict = result.blocks()
-    if args.convergence:
-        settling = convergence(corpus, state=result.state, **shared)
-        evidence += settling.blocks()
-        for_scripts["convergence"] = settling.to_dict()
+    settling = convergence(corpus, state=result.state, **shared) if args.convergence else None
 
-    blocks = [*cut_off_facts(corpus), *evidence, verdict]
-    with reporting.writing(args, lambda: Page(f"State features report: {reporting.name(args)}", blocks)):
+    def save() -> None:
         if isinstance(result, FeatureSelection) and args.output is not None:
             result.policy.save(args.output)
             output.tell_notes([f"Saved the policy to {args.output}"])
-    output.present(blocks, for_scripts | {"truncated": corpus.n_truncated, "notes": all_notes(blocks)}, args)
+
+    reporting.present("State features report", _Findings(result, settling), corpus, args, save=save)
+
+
+class _Findings(NamedTuple):
+    """A ranking or a selection, and its convergence if that was asked for."""
+
+    result: FeatureRanking | FeatureSelection
+    settling: Convergence | None
+
+    def blocks(self) -> list[Block]:
+        *evidence, verdict = self.result.blocks()
+        return [*evidence, *([] if self.settling is None else self.settling.blocks()), verdict]
+
+    def to_dict(self) -> dict[str, Any]:
+        found = self.result.to_dict()
+        if isinstance(self.result, FeatureSelection):
+            found = self.result.rounds[0].to_dict() | {"selection": found}
+        if self.settling is not None:
+            found["convergence"] = self.settling.to_dict()
+        return found | {"notes": all_notes(self.blocks())}
 
 
 def _read(args: Namespace) -> tuple[Corpus, list[str]]:

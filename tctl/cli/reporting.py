@@ -69,8 +69,20 @@ def write(args: Namespace, page: Callable[[], Page]) -> None:
         pass
 
 
-def present(title: str, result: StudyResult, corpus: Corpus, args: Namespace, *subject: Block) -> None:
-    """Write a study's page, if one was asked for, and print its result. `subject` comes first in both."""
+def present(
+    title: str,
+    result: StudyResult,
+    corpus: Corpus,
+    args: Namespace,
+    *subject: Block,
+    save: Callable[[], None] = lambda: None,
+    **for_scripts: Any,
+) -> None:
+    """Write a study's page, if one was asked for, and print its result. `subject` comes first in both.
+
+    `save` writes the command's other files. `for_scripts` holds further keys for --json.
+    """
     blocks = [*subject, *cut_off_facts(corpus), *result.blocks()]
-    write(args, lambda: Page(f"{title}: {name(args)}", blocks))
-    output.present(blocks, result.to_dict() | {"truncated": corpus.n_truncated}, args)
+    with writing(args, lambda: Page(f"{title}: {name(args)}", blocks)):
+        save()
+    output.present(blocks, for_scripts | result.to_dict() | {"truncated": corpus.n_truncated}, args)
