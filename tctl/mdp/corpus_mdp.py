@@ -41,18 +41,21 @@ def count_by_part(
     weight: Floats | None = None,
     target: Codes | None = None,
     n_targets: int = 0,
+    dialogues: Integers | None = None,
 ) -> Floats:
     """`count_moves` for each part of the dialogues, such as a fold. A negative part is left out.
 
     With `target`, each transition is counted as one of `n_targets`. No counted one's may be negative.
+    With `dialogues`, only those are counted, and `part` has an entry for each.
     """
     if target is None:
         n_targets = len(corpus.transitions)
         target = np.arange(n_targets, dtype=np.int32)
     sums = np.zeros((part.max() + 1, n_targets, 2))
-    at_end = gamma * corpus.score
-    at_end[np.isnan(at_end)] = 0
-    kernel.count(corpus.steps, corpus.offsets, at_end, corpus.reward, weight, part, target, sums)
+    at_end = corpus.score if gamma == 1 else gamma * corpus.score
+    if corpus.n_truncated or np.isnan(at_end.sum()):
+        at_end = np.where(np.isnan(at_end), 0, at_end)
+    kernel.count(corpus.steps, corpus.offsets, at_end, corpus.reward, weight, dialogues, part, target, sums)
     return sums
 
 

@@ -72,7 +72,10 @@ class Evidence:
 class SafePolicy(Result):
     """The policy to deploy: the logged behaviour, changed only where the log supports a change.
 
-    A fitted model's `policy` is one, and `safe_policy` makes one with other settings.
+    A fitted model's `policy` is one, and `safe_policy` makes one with other settings. It aims to beat the
+    logged behaviour, and need not be the best: forced and rarely logged actions keep their probability, and
+    the rest of a state's goes to one action only if that clearly leads to better endings. It never changes
+    just to save turns, which `advise` does see.
 
     Attributes:
         randomised: whether the log was taken to have chosen its actions at random.

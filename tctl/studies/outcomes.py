@@ -207,6 +207,14 @@ class Outcome:
         scenarios = () if ratings.stand_in is None else tuple(ratings.scenarios())
         return cls(corpus, name, (*notes, *ratings.notes), ratings, scenarios)
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The range of the scores, in which any mean of them lies. Sums of per-turn rewards have none."""
+        if self.corpus.reward is not None:
+            return -np.inf, np.inf
+        scores = self.corpus.score, *self.scenarios
+        return float(min(map(np.nanmin, scores))), float(max(map(np.nanmax, scores)))
+
     def take(self, dialogues: Flags) -> Self:
         """That of some dialogues. It must have no closed dead ends."""
         return self._part(self.corpus.take(dialogues), dialogues)

@@ -30,10 +30,10 @@ class ScoredLog:
     Its last decision earns whatever part of the score has not been `paid`.
     """
 
-    def __init__(self, outcome: Outcome, moves: Moves, n_states: int, n_actions: int, seed: int) -> None:
+    def __init__(self, outcome: Outcome, moves: Moves, n_states: int, n_actions: int, folds: Folds) -> None:
         """The outcome must have no dead ends among these `moves`."""
         corpus, weight = outcome.corpus, outcome.ratings.weight
-        self.outcome, self.corpus, self.folds = outcome, corpus, Folds.of(corpus, seed)
+        self.outcome, self.corpus, self.folds = outcome, corpus, folds
         #: Per dialogue, how many it stands for. They average 1.
         self.weight = np.ones(len(corpus)) if weight is None else weight
         self._is_weighted, self.truncated = weight is not None, corpus.truncated

@@ -1,4 +1,4 @@
-from tctl._util.types import Codes, Floats, Offsets, Steps
+from tctl._util.types import Codes, Floats, Integers, Offsets, Steps
 
 def count(
     steps: Steps,
@@ -6,6 +6,7 @@ def count(
     at_end: Floats,
     per_turn: Floats | None,
     weight: Floats | None,
+    dialogues: Integers | None,
     part: Codes,
     target: Codes,
     out: Floats,

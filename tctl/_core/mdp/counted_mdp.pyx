@@ -56,21 +56,27 @@ def count(
     const double[::1] at_end,
     const double[::1] per_turn,
     const double[::1] weight,
+    const i64[::1] dialogues,
     const i32[::1] part,
     const i32[::1] target,
     double[:, :, ::1] out,
 ):
-    """Add each dialogue to out[its part], unless that is negative. `per_turn` and `weight` may be None."""
+    """Add each of the `dialogues` to out[its part], unless that is negative. None stands for all of them.
+
+    `per_turn` and `weight` may be None too.
+    """
     cdef Dialogues log = Dialogues(&offsets[0], &at_end[0], NULL, NULL)
-    cdef i64 dialogue
+    cdef i64 i, dialogue
+    cdef bint listed = dialogues is not None
     if per_turn is not None:
         log.per_turn = &per_turn[0]
     if weight is not None:
         log.weight = &weight[0]
     with nogil:
-        for dialogue in range(part.shape[0]):
-            if part[dialogue] >= 0:
-                add_dialogue(&steps[0], &log, dialogue, &target[0], <Sums*>&out[part[dialogue], 0, 0])
+        for i in range(part.shape[0]):
+            if part[i] >= 0:
+                dialogue = dialogues[i] if listed else i
+                add_dialogue(&steps[0], &log, dialogue, &target[0], <Sums*>&out[part[i], 0, 0])
 
 
 def add_rows(const double[:, ::1] rows, const i32[::1] target, double[:, ::1] out):

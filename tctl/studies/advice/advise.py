@@ -22,6 +22,7 @@ from tctl.studies.evaluation.reliability import FEWEST_GROUPS
 from tctl.studies.evaluation.results import NOT_RANDOMISED
 from tctl.studies.outcomes import Outcome, OutcomeLike
 from tctl.studies.resampling.engine import checked_seed
+from tctl.studies.resampling.folds import Folds
 from tctl.studies.scored_log import ScoredLog
 
 _MOST_FORCED = 0.05
@@ -43,6 +44,13 @@ def advise(
 ) -> Advice:
     """Find the states in which another action would raise the score, as far as one log can show that.
 
+    Each change is chosen on four fifths of the groups and measured on the rest. It must also beat what
+    shuffled scores achieve, so noise gives advice in about 1 log of 40. Gains do not add up: make the first
+    change, then ask again.
+
+    Only a randomised log shows cause and effect. Log the probability that the system really used, given all
+    that it knew, and 1 for a forced action. An action that was not always possible is never proposed.
+
     Args:
         corpus: The log.
         fixed_actions: Those that the system is forced to take. They are neither replaced nor proposed.
@@ -61,6 +69,7 @@ def advise(
 
     Returns:
         The changes that gain on held-out dialogues, and by more than shuffled scores do. The best is first.
+        Where there is none, `trials` says where exploring would teach the most.
 
     Example:
         >>> import tctl
@@ -74,7 +83,7 @@ def advise(
     rules = replace(checked_states(states, corpus), final=())
     counted = counted.with_dead_ends_closed(rules)
     space, moves = Space.learn(rules, counted.corpus, counted.corpus.visits())
-    log = ScoredLog(counted, moves, len(space.states), len(space.actions), seed)
+    log = ScoredLog(counted, moves, len(space.states), len(space.actions), Folds.of(counted.corpus, seed))
     is_random = is_randomised(randomised, log.propensities is not None)
     free, possible = _open_pairs(log, space, _fixed_codes(fixed_actions, space, rules, corpus), is_random)
     min_dialogues = whole_number("min_dialogues", min_dialogues, least=2)

@@ -57,8 +57,9 @@ class Change:
         current_count, proposed_count: how often each was logged in the state.
         share: the share of dialogues that the change would touch.
         gain, gain_interval: what it alone adds to the mean score of all dialogues, held out, with a 95%
-            interval.
-        stability: the share of bootstrap samples in which this very change is the state's best.
+            interval. With per-turn rewards, it counts each time that the change would act.
+        stability: the share of bootstrap samples in which this very change is the state's best. A low one
+            means that another does about as well.
         current_examples, proposed_examples: the ids of some typical dialogues that took each.
     """
 

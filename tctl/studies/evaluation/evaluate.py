@@ -44,6 +44,9 @@ def evaluate(
 ) -> Evaluation:
     """Estimate what a policy would score, from dialogues that another one logged.
 
+    A policy that differs from the logged one at many turns needs a very large log, so evaluate one change at
+    a time. Labels are read as the log's are: 2, 2.0 and "2" are one, and a function gets them as text.
+
     Args:
         policy: A model's policy (a model stands for its `.policy`), a function of the state, or a dict keyed
             by the tuple of the state's labels. These give an action, a dict of probabilities, or None for
@@ -104,9 +107,12 @@ def evaluate(
     if not reliability.changed:
         gain, gain_interval, interval = 0.0, (0.0, 0.0), log.logged_interval
 
+    value, (lowest, highest) = log.logged_value + gain, log.outcome.bounds
+    interval = max(interval[0], min(lowest, value)), min(interval[1], max(highest, value))
+
     tell(log.outcome.notes, warn)
     return Evaluation(
-        value=log.logged_value + gain,
+        value=value,
         interval=interval,
         model_value=log.centre + log.unit * estimate.modelled,
         logged_value=log.logged_value,

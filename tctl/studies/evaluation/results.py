@@ -26,7 +26,14 @@ def outcome_fact(outcome: str) -> dict[str, str]:
 class Evaluation(Result):
     """What a policy would score, by a log. Trust the policy's figures only if `reliable`.
 
-    Scores are undiscounted, and intervals are 95%.
+    Scores are undiscounted, and intervals are 95%. The result is not `reliable` if:
+
+    - the log holds dialogues that the policy was learnt from (an overlap of a few percent goes unnoticed);
+    - over 5% of the policy's decisions are changes to an action logged under 20 times in its state;
+    - the dialogues that act like the policy count for under 50, in under 10 groups, or for too little of it;
+    - the policy loops, or takes an action in cases where the log never could;
+    - it leads to more endings that are almost never rated, or to states where every dialogue was cut off;
+    - it moves the ending, and the log did not choose its endings at random.
 
     Attributes:
         value, interval: the weighted doubly robust estimate of the policy's mean score.

@@ -18,6 +18,7 @@ from tctl.policies.greedy import GreedyPolicy
 from tctl.policies.safe import SafePolicy
 from tctl.policies.user_policy import PolicyLike, action_probabilities
 from tctl.studies.outcomes import Outcome
+from tctl.studies.resampling.folds import Folds
 from tctl.studies.scored_log import ScoredLog
 
 
@@ -49,7 +50,7 @@ class TargetPolicy:
                 policy = _as_function(policy, space)
         outcome = outcome.with_dead_ends_closed(lambda corpus: _coded(space, corpus)[0])
         moves, rows, actions = _coded(space, outcome.corpus)
-        log = ScoredLog(outcome, moves, len(rows), len(actions), seed)
+        log = ScoredLog(outcome, moves, len(rows), len(actions), Folds.of(outcome.corpus, seed))
 
         asked, labels = _questions(policy, space, outcome.corpus, rows)
         state, action, chance = _answers(policy, as_states(labels, len(asked)), space, actions)

@@ -26,7 +26,7 @@ class Convergence(Result):
         values: V. A state that is rare in a cut has the pooled state's. NaN if no order gave it one.
         diffs: the number of states whose action is not the one that the whole corpus gives.
         ecr, held_out_ecr: the policy's expected cumulative reward on the cut's own groups, and on the others.
-            The last cut has no others.
+            The last cut has no others, and those just before it are noisy.
         n_orders: the number of random orders.
         outcome: what the policy maximises.
         notes: what was also given as warnings.

@@ -12,12 +12,13 @@ from typing import Self
 
 import numpy as np
 
+from tctl._core.mdp import counted_mdp as kernel
 from tctl._util.codes import rank_rows, sum_by
-from tctl._util.types import Codes, Floats, Offsets
+from tctl._util.types import Codes, Floats, Integers, Offsets
 from tctl.data.corpus import Corpus
 from tctl.data.states.space import Moves
 from tctl.data.states.spec import States
-from tctl.mdp.corpus_mdp import CorpusMdp, count_by_part, first_steps, leave_out
+from tctl.mdp.corpus_mdp import CorpusMdp, count_by_part, leave_out
 from tctl.mdp.counted_mdp import follow_in_each, without_dead_ends
 from tctl.mdp.graph import Graph, sum_rows
 from tctl.studies.resampling.folds import Folds
@@ -41,12 +42,12 @@ class HeldOutFold:
     """The states that the other folds learnt, and the graph of this fold's own dialogues."""
 
     def __init__(
-        self, corpus: Corpus, learnt: tuple[CorpusMdp, CorpusMdp], own: Floats, block: Codes
+        self, corpus: Corpus, learnt: tuple[CorpusMdp, CorpusMdp], own: Floats, inside: Integers, block: Codes
     ) -> None:
-        """`own` is the fold's sums per transition, and `block` is negative for the other folds' dialogues."""
+        """`own` is the fold's sums per transition, `inside` its dialogues, and `block` their blocks."""
         #: The coarse and the fine MDP of the other folds, with the paper's discounted rewards.
         self.learnt = learnt
-        self._corpus, self._own, self._block, self._inside = corpus, own, block, block >= 0
+        self._corpus, self._own, self._block, self._inside = corpus, own, block, inside
         moves = [mdp.space.find_moves(corpus) for mdp in learnt]
         n_moves, n_inner = len(own), corpus.transitions.n_inner
         # Codes go up by one, because -1 stands for a state or action that the training folds never saw.
@@ -72,7 +73,7 @@ class HeldOutFold:
         self._edge_of_move, used = edges[::2].copy(), edges[::2] >= 0
         self._coarse_edge = np.full(self.graph.n_edges, -1, np.int32)
         self._coarse_edge[self._edge_of_move[used]] = edges[1::2][used]
-        self._start = self.state[first_steps(corpus)[self._inside]]
+        self._start = self.state[corpus.steps[corpus.offsets[self._inside]]]
 
     @classmethod
     def each(
@@ -86,10 +87,11 @@ class HeldOutFold:
         """`rules` are each fold's for the coarse states and the fine ones, and `weight` is per dialogue."""
         per_decision = None if weight is None else np.repeat(weight, corpus.lengths)
         by_fold = count_by_part(corpus, folds.fold, gamma, per_decision)
-        place = folds.block // np.int32(folds.n_folds)
         for held_out, both in enumerate(rules):
-            coarse, fine = (CorpusMdp.learn(each, corpus, leave_out(by_fold, held_out)) for each in both)
-            yield cls(corpus, (coarse, fine), by_fold[held_out], np.where(folds.fold == held_out, place, -1))
+            training, inside = leave_out(by_fold, held_out), np.flatnonzero(folds.fold == held_out)
+            coarse, fine = (CorpusMdp.learn(each, corpus, training) for each in both)
+            block = folds.block[inside] // np.int32(folds.n_folds)
+            yield cls(corpus, (coarse, fine), by_fold[held_out], inside, block)
 
     def actions(self, which: int, choice: Offsets) -> Codes:
         """Each joint state's action, or -1, under a choice of pairs by COARSE or FINE state."""
@@ -127,14 +129,14 @@ class HeldOutFold:
         return without_dead_ends(self.graph, sums) if self._corpus.n_truncated else sums
 
     def _with_coarse_rows(self, sums: Floats) -> Floats:
-        by_edge = np.ascontiguousarray(sums.swapaxes(0, 1))
-        sums += sum_rows(by_edge, self._coarse_edge, self.graph.n_edges).swapaxes(0, 1)
+        # No coarse edge has a coarse edge of its own, so each model can be added to itself.
+        for model in sums:
+            kernel.add_rows(model, self._coarse_edge, model)
         return sums
 
     def starts(self, stands_for: Floats) -> Floats:
         """The weight of the dialogues that start in each state, with a row per block."""
-        block = self._block[self._inside]
-        cells, n_blocks = block.astype(np.int64) * self.n_states + self._start, int(block.max()) + 1
+        cells, n_blocks = self._block * np.int64(self.n_states) + self._start, int(self._block.max()) + 1
         return sum_by(cells, stands_for[self._inside], n_blocks * self.n_states).reshape(n_blocks, -1)
 
     def jackknife(
@@ -150,7 +152,9 @@ class HeldOutFold:
         yield self._without_dead_ends(whole), all_starts
         for done in range(0, len(starts), at_once):
             part = np.where(self._block < done + at_once, self._block - done, -1)
-            left_out = count_by_part(log, part, 1.0, weight, self._edge_of_move, self.graph.n_edges)
+            left_out = count_by_part(
+                log, part, 1.0, weight, self._edge_of_move, self.graph.n_edges, self._inside
+            )
             sums = whole - self._with_coarse_rows(left_out)
             sums *= sums[..., :1] > _ROUNDING * whole[..., :1]
             yield self._without_dead_ends(sums), all_starts - starts[done : done + at_once]

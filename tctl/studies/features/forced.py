@@ -213,10 +213,10 @@ def free_part(corpus: Corpus, free: Flags) -> tuple[Corpus, Flags]:
 
     Also returns which dialogues have a free decision, and so are in it. At least one must.
     """
+    if free.all():
+        return corpus, np.ones(len(corpus), np.bool_)
     lengths = np.add.reduceat(free, corpus.offsets[:-1], dtype=np.int64)
     kept = lengths > 0
-    if free.all():
-        return corpus, kept
     whole, free = corpus.take(kept), free[np.repeat(kept, corpus.lengths)]
     offsets, at = np.append(0, lengths[kept].cumsum()), np.flatnonzero(free)
     logged, last = whole.transitions, offsets[1:] - 1

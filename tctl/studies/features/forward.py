@@ -48,7 +48,7 @@ def choose(study: FeatureStudy, most: int, workers: Workers | None = None) -> Ch
             break
         attempts, p_values = _try(current, most - len(selected), workers or Workers())
         if workers is not None:
-            rounds.append(current.ranking(attempts, p_values, workers))
+            rounds.append(current.ranking(attempts, p_values, *current.references(attempts, workers)))
         helping = [added for added in attempts if p_values[added] < LEVEL]
         if not helping:
             break

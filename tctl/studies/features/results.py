@@ -75,7 +75,8 @@ class FeatureResult(Result):
         bins: the edges at which the whole log cuts it, by column, if it is continuous.
         shows_action: whether it gives away its own row's action. It then has no `p_value`, and never `helps`.
         gain, gain_interval: the held-out value of its policy minus that of the baseline's, undiscounted,
-            with a 95% interval.
+            with a 95% interval. That is for one candidate alone, so among many it can lie above 0 while
+            `helps` is false.
         p_value: one-sided, for a gain above 0, with Bonferroni's correction for the number of candidates.
         helps: whether `p_value` is below 0.05.
         ecr, ecr_interval: its policy's expected cumulative reward in-sample, and the Dirichlet interval.

@@ -39,6 +39,15 @@ def rank_features(
 ) -> FeatureRanking:
     """Add each candidate column to the state in turn, and rank them by what they gain on held-out dialogues.
 
+    Choose by `gain` and `helps`: the paper's measures can rise with pure noise. "Does not help" means "not
+    shown", and a test needs at least 10 groups, often hundreds. Leave out any column that is known only
+    afterwards, such as a final mark.
+
+    A forced decision counts for neither policy. It is forced if its action is fixed, its propensity is 1, or
+    the log always took one action at that turn or for some columns' values. A candidate that all but
+    determines its own row's action gets no verdict. A continuous one is cut where the actions' outcomes
+    differ most, into at most four bins that include their lower edges, and one for empty cells.
+
     Args:
         corpus: The log. It must have been read with the baseline's columns and the candidates in `state=`.
         state: The baseline's columns, which may be none.
@@ -74,9 +83,7 @@ def rank_features(
     """
     problem = Problem.of(corpus, state, states, outcome, gamma, min_count, clip_outliers)
     study = FeatureStudy.of(corpus, problem, candidates, fixed_actions, randomised, seed, n_draws)
-    only, workers = Round(study), Workers(executor, n_threads)
-    attempts = only.attempts([(name,) for name in study.levels.names], workers)
-    ranking = only.ranking(attempts, only.p_values(attempts), workers)
+    ranking = Round(study).rank([(name,) for name in study.levels.names], Workers(executor, n_threads))
     tell(ranking.notes, warn)
     return ranking
 
@@ -102,6 +109,10 @@ def select_features(
     n_threads: int | None = None,
 ) -> FeatureSelection:
     """Grow a state while some candidate helps, and value the result on dialogues that did not choose it.
+
+    Candidates are judged as by `rank_features`. Of more than eight, a quick screen picks those to test. If
+    none helps alone, the best three are tried together. The time grows with the features that are added, and
+    with `n_resamples`.
 
     Args:
         corpus: The log. It must have been read with the baseline's columns and the candidates in `state=`.
@@ -149,8 +160,8 @@ def select_features(
     chosen = forward.choose(study, most, workers)
     again = forward.resample(study, chosen, most, n_resamples, workers)
     baseline, rules = chosen.rounds[0].baseline, study.rules(chosen.columns, chosen.bins)
-    worth = Worth(baseline.value, baseline.value_interval).plus(again.gain)
     closed, decisions = Round(study, chosen.columns).without_dead_ends(())
+    worth = Worth(baseline.value, baseline.value_interval).plus(again.gain).within(*closed.bounds)
     selection = FeatureSelection(
         selected=chosen.columns,
         rounds=chosen.rounds,

@@ -27,12 +27,13 @@ class FeatureSelection(Result):
         bins: the edges at which the continuous ones were cut.
         states: the rules of the whole state, for any call that takes `states=`.
         policy: the best action in each state. It has `act` and `save`.
-        value, value_interval: its mean undiscounted outcome. Each fold values the features, cuts and policy
-            that the other folds chose.
+        value, value_interval: its mean undiscounted outcome, which is the figure to quote. Each fold values
+            the features, cuts and policy that the other folds chose.
         gain, gain_interval: `value` less `baseline_value`.
         frequency, n_resamples: by feature, the share of the resamples that chose it. One that is neither
             selected nor ever chosen is left out.
         rounds: the ranking behind each step. Of over eight candidates, it holds only those that were tested.
+            Their gains run high, since the same dialogues chose the winners.
 
     Example:
         >>> import tctl

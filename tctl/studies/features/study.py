@@ -39,6 +39,8 @@ EVERY_COLUMN = "*"
 
 #: Some candidates that are added to the state together.
 type Columns = tuple[str, ...]
+#: The arguments of `Round.attempt`.
+type _Trial = tuple[Columns, int]
 
 
 class Workers(NamedTuple):
@@ -172,15 +174,31 @@ class Round:
         return self.decisions is not None and self.decisions.testable
 
     def attempts(self, sets: Sequence[Columns], workers: Workers) -> dict[Columns, Attempt]:
-        if self.described:
-            work = partial(self._attempt_among, sets)
-            found = engine.run_items(work, len(sets), title="Ranking features", **workers._asdict())
-        else:
-            found = list(map(self.attempt, sets))
-        return dict(zip(sets, found, strict=True))
+        return dict(zip(sets, self._run([(added, 0) for added in sets], workers), strict=True))
 
-    def _attempt_among(self, sets: Sequence[Columns], index: int) -> Attempt:
-        return self.attempt(sets[index])
+    def references(self, sets: Iterable[Columns], workers: Workers) -> Sequence[Attempt]:
+        """The random feature's attempt, then the state's own, whose gain is over the logged behaviour."""
+        return self._run(self._reference_trials(sets), workers)
+
+    def rank(self, sets: Sequence[Columns], workers: Workers) -> FeatureRanking:
+        """The attempts and the references in one pass, so that workers get the log once."""
+        random, plain, *found = self._run(
+            [*self._reference_trials(sets), *((added, 0) for added in sets)], workers
+        )
+        attempts = dict(zip(sets, found, strict=True))
+        return self.ranking(attempts, self.p_values(attempts), random, plain)
+
+    def _reference_trials(self, sets: Iterable[Columns]) -> list[_Trial]:
+        return [((), self._most_values(chain.from_iterable(sets))), ((), 0)]
+
+    def _run(self, trials: Sequence[_Trial], workers: Workers) -> list[Attempt]:
+        if not self.described:
+            return [self.attempt(*trial) for trial in trials]
+        work = partial(self._attempt_among, trials)
+        return engine.run_items(work, len(trials), title="Ranking features", **workers._asdict())
+
+    def _attempt_among(self, trials: Sequence[_Trial], index: int) -> Attempt:
+        return self.attempt(*trials[index])
 
     def attempt(self, added: Columns, noise: int = 0) -> Attempt:
         """With `noise`, a random feature of so many values is added in place of any candidate."""
@@ -267,12 +285,14 @@ class Round:
         }
 
     def ranking(
-        self, attempts: Mapping[Columns, Attempt], p_values: Mapping[Columns, float], workers: Workers
+        self,
+        attempts: Mapping[Columns, Attempt],
+        p_values: Mapping[Columns, float],
+        random: Attempt,
+        plain: Attempt,
     ) -> FeatureRanking:
-        """The `described` attempts, beside the baseline and a random feature."""
+        """The `described` attempts, beside their `references`."""
         study, problem = self.study, self.study.problem
-        work = partial(self._reference, self._most_values(chain.from_iterable(attempts)))
-        random, plain = engine.run_items(work, 2, title="Valuing the baseline", **workers._asdict())
         assert random.result is not None
         assert plain.result is not None
         notes = [*study.giveaways.notes, *problem.outcome.notes, *study.levels.notes]
@@ -319,17 +339,14 @@ class Round:
             giveaways=study.giveaways.names,
         )
 
-    def _reference(self, noise: int, index: int) -> Attempt:
-        """The random feature's attempt, then the state's own, whose gain is over the logged behaviour."""
-        return self.attempt((), 0 if index else noise)
-
     def _worths(self, lead: Gain) -> tuple[Worth, Worth]:
         """Of the logged behaviour, and of the state's policy."""
         outcome, decisions = self.without_dead_ends(())
-        logged = logged_worth(outcome, self.states, self.study.seed)
+        logged = logged_worth(outcome, self.states, self.study.folds).within(*outcome.bounds)
         if decisions is None:
             return logged, logged
-        return logged, logged.plus(lead_of_blind_logger(decisions, self.states)).plus(lead)
+        blind = logged.plus(lead_of_blind_logger(decisions, self.states))
+        return logged, blind.plus(lead).within(*outcome.bounds)
 
     def _most_values(self, names: Iterable[str]) -> int:
         """The random feature gets as many as the widest candidate, since more flatter a feature more."""

@@ -12,6 +12,7 @@ from tctl.data.states.spec import States
 from tctl.studies.features.decisions import Decisions, outcomes_ahead
 from tctl.studies.features.gain import Gain
 from tctl.studies.outcomes import Outcome
+from tctl.studies.resampling.folds import Folds
 from tctl.studies.scored_log import ScoredLog
 
 
@@ -27,11 +28,15 @@ class Worth(NamedTuple):
         below, above = (math.hypot(own - self.value, other - lead.value) for own, other in ends)
         return Worth(value, (value - below, value + above))
 
+    def within(self, low: float, high: float) -> Worth:
+        value, *ends = np.clip([self.value, *self.interval], low, high).tolist()
+        return Worth(value, (ends[0], ends[1]))
 
-def logged_worth(outcome: Outcome, rules: States, seed: int) -> Worth:
+
+def logged_worth(outcome: Outcome, rules: States, folds: Folds) -> Worth:
     """The outcome must have no dead ends under the rules."""
     space, moves = Space.learn(rules, outcome.corpus, outcome.corpus.visits())
-    log = ScoredLog(outcome, moves, len(space.states), len(space.actions), seed)
+    log = ScoredLog(outcome, moves, len(space.states), len(space.actions), folds)
     return Worth(log.logged_value, log.logged_interval)
 
 

@@ -297,3 +297,14 @@ def test_a_ranking_knows_its_features_by_name():
     assert ("certainty" in ranking, ranking[0] in ranking, "frustration" in ranking) == (True, True, False)
     with pytest.raises(tctl.InputError, match="one of 'certainty'"):
         ranking["frustration"]
+
+
+def test_the_value_of_a_policy_that_always_succeeds_stays_within_the_scores():
+    rng = np.random.default_rng(0)
+    need, action = rng.integers(2, size=(2, 300))
+    log = {"dialogue": range(300), "need": need, "action": action, "score": 1.0 * (need == action)}
+    corpus = tctl.read(log, state=["need"])
+    selection = tctl.select_features(corpus, state=[], candidates=["need"], n_resamples=5, warn=False)
+    assert selection.selected == ("need",)
+    assert 0.7 < selection.value_interval[0] < selection.value <= selection.value_interval[1] == 1
+    assert tctl.evaluate({"0": 0, "1": 1}, corpus, randomised=True).interval[1] == pytest.approx(1)
