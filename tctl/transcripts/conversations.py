@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import groupby, islice
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -161,26 +161,40 @@ class Opener:
             if b"\0" in bytes(text[:4]):
                 raise file.wrong_encoding()
             if next_line is None:
-                yield from self._in_texts([bytes(text)], file, 0)
+                yield from self._in_array(text, file) or self._in_texts([bytes(text)], file, 0)
             else:
                 lines, first = bytes(text).split(b"\n"), next_line.get(file, 1)
                 next_line[file] = first + len(lines) - 1
                 yield from self._in_texts(lines, file, first)
 
+    def _in_array(self, text: memoryview, file: TextFile) -> Iterator[tuple[str, Any]] | None:
+        """A long list of conversations, parsed one by one to save memory and to let Ctrl-C in."""
+        try:
+            items = msgspec.json.decode(text, type=list[msgspec.Raw]) if len(text) > _BLOCK_BYTES else []
+        except ValueError, RecursionError:
+            return None
+        values = (_values_in(bytes(item), file, 0)[0] for item in items)
+        if (first := next(values, None)) is None or is_bare([first[1]], self.messages):
+            return None
+        return chain([first], values)
+
     def _in_texts(self, texts: list[bytes], file: TextFile, first_line: int) -> Iterator[tuple[str, Any]]:
         """The conversations in some lines of a file, or with line 0 in all of it."""
-        path = str(file.path)
         for line, text in enumerate(texts, first_line):
-            try:
-                values = [(f"{path}, line {line}, " if line else f"{path}, ", msgspec.json.decode(text))]
-            except ValueError, RecursionError:
-                try:
-                    values = _parse_leniently(text.decode(), path, line)
-                except UnicodeError:
-                    raise file.wrong_encoding() from None
-            for origin, value in values:
+            for origin, value in _values_in(text, file, line):
                 for record in records_in(value, self.messages):
                     yield origin, record
+
+
+def _values_in(text: bytes, file: TextFile, line: int) -> list[tuple[str, Any]]:
+    """Each with its origin."""
+    try:
+        return [(f"{file.path}, line {line}, " if line else f"{file.path}, ", msgspec.json.decode(text))]
+    except ValueError, RecursionError:
+        try:
+            return _parse_leniently(text.decode(), str(file.path), line)
+        except UnicodeError:
+            raise file.wrong_encoding() from None
 
 
 def _blocks(files: Iterable[TextFile], by_line: bool) -> Iterator[_Block]:

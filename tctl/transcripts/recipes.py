@@ -28,7 +28,18 @@ from tctl.transcripts.failures import FLAGS
 from tctl.transcripts.messages import UNNAMED, Message
 from tctl.transcripts.values import json_text
 
-_KEPT = (*FLAGS, "role", "from", "source", "state", "outcome", "requestor", "index", "step", "recipient")
+_KEPT: tuple[str, ...] = (
+    *FLAGS,
+    "role",
+    "from",
+    "source",
+    "state",
+    "outcome",
+    "requestor",
+    "index",
+    "step",
+    "recipient",
+)
 _KEPT += ("finish_reason", "stop_reason", "tool_result_is_error")
 _ARGUMENTS = ("arguments", "args", "input", "parameters", "rawInput", "action")
 _TREATMENTS: dict[str, int] = dict.fromkeys(_KEPT, Treatment.KEPT) | dict.fromkeys(_ARGUMENTS, Treatment.DATA)

@@ -15,10 +15,10 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
+from tctl._core.runtime.interrupts import checkpoint
 from tctl._core.text.chat_shapes import UNUSUAL, ShapeScanner
 from tctl._core.text.chat_turns import Finding, TurnBuilder
 from tctl._core.text.chosen_texts import gather, with_any_stem, with_any_word
-from tctl._util.parallel import checkpoint
 from tctl._util.types import Codes, Flags, Integers, Offsets
 from tctl.data.content import REPLY, Content
 from tctl.transcripts import decisions, fields

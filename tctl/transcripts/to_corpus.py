@@ -132,11 +132,11 @@ def _tell_of_calls_in_prose(
         if not len(chosen):
             return chosen
         found = pc.match_substring_regex(texts.take(chosen), pattern).fill_null(True)
-        return chosen[found.to_numpy(zero_copy_only=False)]
+        return chosen[np.asarray(found, np.bool_)]
 
     said, calls = content.text["agent"], content.calls
     _, offsets, texts = said.buffers()
-    replies = np.arange(len(said)) if calls is None else np.flatnonzero(np.diff(calls.offsets) == 0)
+    replies: Any = np.arange(len(said)) if calls is None else np.flatnonzero(np.diff(calls.offsets) == 0)
     memory = np.frombuffer(texts or b" ", np.uint8), np.frombuffer(offsets, np.int64)[said.offset :]
     replies = replies[with_any_word(*memory, replies, CALL_MARKS)]
     replies = matching(said, matching(content.text["user"], replies, RESULT_AS_WORDS), CALL_IN_PROSE)

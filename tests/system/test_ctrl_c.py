@@ -5,6 +5,7 @@ The second is of processor time, which other programs on the machine do not use 
 
 import gc
 import itertools
+import json
 import signal
 import threading
 import time
@@ -15,6 +16,8 @@ import pytest
 import tctl
 from tctl._core.runtime.interrupts import checkpoint
 from tctl._util import parallel
+from tctl.rewards import METHODS
+from tests.inputs.chats import conversations
 from tests.inputs.mdps import grid_world
 
 pytestmark = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs POSIX timers")
@@ -77,7 +80,7 @@ def wandering():
 
 
 FITS = {
-    **{name: (method, {}) for name, method in tctl.rewards.METHODS.items()},
+    **{name: (method, {}) for name, method in METHODS.items()},
     "monte_carlo": (tctl.TCTL, {"evaluation": "monte_carlo"}),
     "lspi": (tctl.TCTL, {"learner": "lspi"}),
     "features": (tctl.TCTL, {"basis": "features"}),
@@ -144,3 +147,11 @@ def test_a_helper_thread_leaves_its_piece(caller_waits):
     finally:
         signal.signal(signal.SIGUSR1, previous)
     assert next(rounds) < 10_000
+
+
+@pytest.mark.parametrize("options", [{}, {"features": tctl.transcript_features}])
+@pytest.mark.parametrize("name", ["runs.json", "runs.jsonl"])
+def test_reading_transcripts_stops(tmp_path, name, options):
+    lines = [json.dumps(run) for run in conversations(100, most_turns=24)] * 400
+    (tmp_path / name).write_text(f"[{','.join(lines)}]" if name == "runs.json" else "\n".join(lines))
+    assert seconds_to_stop(lambda: tctl.read_transcripts(tmp_path / name, **options), after=0.3) < 1

@@ -488,3 +488,12 @@ def test_a_field_named_group_keeps_conversations_together_as_in_a_table():
     assert tctl.read_transcripts([chat, chat]).group is None
     del runs[0]["group"], runs[1]["group"]
     assert len(set(tctl.read_transcripts(runs).group)) == 3
+
+
+def test_a_long_list_is_parsed_item_by_item(runs, monkeypatch):
+    monkeypatch.setattr("tctl.transcripts.conversations._BLOCK_BYTES", 10)
+    for source in (runs, runs[0]["messages"], [run["messages"] for run in runs]):
+        Path("a.json").write_text(json.dumps(source).replace("refund", "\\ud83d"))
+        assert rows(read_transcripts("a.json", features=hurried)) == rows(
+            read_transcripts(source, features=hurried)
+        )

@@ -17,11 +17,11 @@ def online_reward(space: Space, gamma: float, continuing: Formula, ending: Formu
     n_actions, state_key = len(space.actions), space.states.memo_key()
     final_key = space.finals.memo_key()
     states, finals = _Codes(space.states), _Codes(space.finals)
-    if_done = [(states, *map(total_for_one, continuing)), (finals, *map(total_for_one, ending))]
+    if_done = [(states, [*map(total_for_one, continuing)]), (finals, [*map(total_for_one, ending)])]
     known: dict[Any, float] = {}
 
     def compute(state: Any, action: Any, next_state: Any, first: bool, done: bool, key: Any) -> float:
-        ahead, before, own, after = if_done[done]
+        ahead, (before, own, after) = if_done[done]
         code, labels, is_kept = (key and states.get(key[0])) or states.add(state, key, 0)
         taken = space.find_taken_action(action)
         next_code, next_labels, is_next_kept = (key and ahead.get(key[2])) or ahead.add(next_state, key, 2)
