@@ -131,7 +131,7 @@ class DenseSamples(Samples):
         if blocks is None or len(functions) == size:
             return self._products
         owners, columns = np.divmod(functions, n_features)
-        kept = blocks[owners] * n_features + columns
+        kept: Offsets = blocks[owners] * n_features + columns
         return self._products.take(kept, axis=0).take(kept, axis=1)
 
     def _pieces(self, most: int) -> list[slice]:
