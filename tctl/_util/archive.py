@@ -19,7 +19,7 @@ from tctl._version import __version__
 from tctl.errors import InputError
 
 #: The newest. A file is written in the oldest version that can hold it, so that older releases open it.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 _MANIFEST = "model.json"
 _ARRAY_TYPES = {"f": "<f8", "i": "<i8", "u": "<i8", "b": "|b1"}
 _ARRAYS_ALLOWED = "must hold flags, floats or integers other than uint64, in at most 3"

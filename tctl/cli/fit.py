@@ -10,8 +10,9 @@ logs and tables with --text or --numbers need no --state.
 ---
 
 It says so if length alone ranks the conversations better, or if completed ones score lower than failed ones.
-If no good method passes the audit, the best is still saved, with a note not to train on it. To stop a script
-there, run `tctl audit`.
+If the good methods all pay for quitting, it keeps a strict one that does not, though that ranks worse. If
+nothing passes the audit, the best is saved with a note not to train on it. To stop a script there, run
+`tctl audit`.
 
 With --json, the main keys are method, spearman, interval, beats_length, comparison, audit and notes.
 """

@@ -310,7 +310,7 @@ class RewardModel(ABC):
             return
         archive.refuse_unsavable("params", params, "Pass a name or a number that stands for it.")
         archive.refuse_unsavable("learnt", saved, "Convert it in to_saved, and back in from_saved.")
-        archive.write(path, tree, archive.FORMAT_VERSION)
+        archive.write(path, tree, max(self._format_version, 3))
 
     @property
     def _format_version(self) -> int:

@@ -62,6 +62,17 @@ def test_version_2_files_keep_their_weighted_evidence_and_their_crosses():
     assert rewards == pytest.approx([-0.01863493, -1.039446522], abs=1e-9)
 
 
+def test_only_a_strict_model_needs_version_4(tmp_path):
+    model, state = tctl.load(VERSION_1.with_name("version-4-strict.tctl")), {"stage": "open"}
+    assert model.strict
+    assert model.step_reward(state, "close", state, done=True) == pytest.approx(-0.206539880, abs=1e-9)
+    for strict, version in ((True, 4), (False, 2)):
+        tctl.AdditiveReward(strict=strict).fit(SIX, warn=False).save(tmp_path / "model")
+        with zipfile.ZipFile(tmp_path / "model") as archive:
+            saved = json.loads(archive.read("model.json"))
+        assert (saved["version"], "strict" in saved["model"]["params"]) == (version, strict)
+
+
 @pytest.mark.parametrize("method", tctl.rewards.METHODS.values())
 def test_a_saved_model_is_the_same_model(method, tmp_path):
     table = tctl.log_table(tctl.simulate.restaurant(300)).to_arrow()

@@ -55,10 +55,12 @@ class Condition:
     others: Integers
 
     def __str__(self) -> str:
-        negated = len(self.others) < len(self.labels) > _LABELS_NAMED
+        if min(len(self.labels), len(self.others)) > _LABELS_NAMED:
+            example = self.trait.labels[self.labels[0]] or "empty"
+            return f"{self.trait.subject} is one of {len(self.labels):,}, such as {example}"
+        negated = len(self.labels) > _LABELS_NAMED
         names = [self.trait.labels[label] or "empty" for label in (self.others if negated else self.labels)]
-        more = f" or {len(names) - _LABELS_NAMED:,} more" * (len(names) > _LABELS_NAMED)
-        return f"{self.trait.subject} is {'not ' * negated}{' or '.join(names[:_LABELS_NAMED])}{more}"
+        return f"{self.trait.subject} is {'not ' * negated}{' or '.join(names)}"
 
     def of(self, dialogues: Integers | slice) -> Flags:
         return ~np.isin(self.trait.label_of_code, self.others)[self.code[dialogues]]

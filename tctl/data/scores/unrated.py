@@ -93,8 +93,10 @@ def _described(corpus: Corpus, kind: Kind, rated: Flags) -> str:
         if not trait.of_action and inside[marks].sum() > _NEARLY * size:
             kept.append(Condition(code, trait, marks.nonzero()[0], np.flatnonzero((count > 0) & ~marks)))
     if not kept:
-        kept = list(kind.conditions)
-        for condition in kind.conditions[:-1]:
+        # A split that leaves one label says all that the earlier ones on its trait did.
+        narrow = {each.trait.subject: each for each in kind.conditions if len(each.labels) == 1}
+        kept = [each for each in kind.conditions if narrow.get(each.trait.subject, each) is each]
+        for condition in [each for each in kept if each is not kind.conditions[-1]]:
             others = [other for other in kept if other is not condition]
             if _NEARLY * np.all([other.of(slice(None)) for other in others], axis=0).sum() <= size:
                 kept = others

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tctl._util.codes import look_up
-from tctl._util.types import Floats, Offsets
+from tctl._util.types import Floats, Integers, Offsets
 from tctl.data.corpus import Corpus
 from tctl.data.states.space import Moves, Space
 
@@ -35,6 +35,11 @@ class Turns:
     next_labels: Sequence[Any]
     #: With arrays it is a 64-bit NumPy integer, so that the keys cannot overflow.
     n_actions: Any
+
+    def take(self, rows: Integers) -> Turns:
+        labels, next_labels = ([column[rows] for column in side] for side in (self.labels, self.next_labels))
+        codes = self.state[rows], self.action[rows], self.next_state[rows]
+        return Turns(*codes, labels, next_labels, self.n_actions)
 
     def with_action(self, code: Any) -> Any:
         """A key for each combination of some code and the action."""

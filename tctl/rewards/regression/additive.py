@@ -39,6 +39,8 @@ class AdditiveReward(RegressionModel):
         states: How logged columns become states. The default uses every state column as it is.
         clip_outliers: True clips scores that lie far outside the rest. False says that a score such as −99
             is real, where the default refuses it as ambiguous.
+        strict: Give up as much accuracy as it takes for quitting to lose, and not only a little. It matters
+            where the state hides a dialogue's progress. `tctl.compare` tries it when nothing else passes.
         n_threads: The default is every core that the process may use. It changes no bit of the result.
 
     Example:

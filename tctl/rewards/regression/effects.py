@@ -17,7 +17,7 @@ from tctl._util.codes import rank_rows, sum_by
 from tctl._util.types import Floats, Integers, Offsets
 from tctl.data.labels import Labels, action_text
 from tctl.data.states.space import Space
-from tctl.rewards.discrete.formula import Key, LookUp, Turns, keys_of
+from tctl.rewards.discrete.formula import Key, LookUp, Turns, keys_of, total
 
 #: Costs of every turn, costs of the turns that continue the dialogue, and the worth of its ending.
 ALWAYS = ("turn", "action", "state_and_action", "pair_and_action")
@@ -166,3 +166,9 @@ def costs(effects: Sequence[Effect], done: bool) -> list[LookUp]:
 def worths(effects: Sequence[Effect]) -> list[LookUp]:
     """What an ending earns."""
     return [effect.as_look_up(1) for effect in effects if effect.kind in ENDING]
+
+
+def earnings(effects: Sequence[Effect], continuing: Turns, endings: Turns) -> Floats:
+    """What each of some transitions adds to a predicted score."""
+    at_endings = total(costs(effects, True), endings) + total(worths(effects), endings)
+    return np.append(total(costs(effects, False), continuing), at_endings)

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from tctl._util.table import Table
 from tctl._util.types import State
 from tctl.data.corpus import Corpus
 from tctl.data.states.spec import States
-from tctl.errors import InputError
+from tctl.errors import InputError, truth
 from tctl.policies.greedy import GreedyPolicy
 from tctl.rewards.discrete.counts import CountedLog
-from tctl.rewards.discrete.formula import total, turns_of
+from tctl.rewards.discrete.formula import turns_of
 from tctl.rewards.discrete.model import DiscreteModel
 from tctl.rewards.discrete.reward import Reward
-from tctl.rewards.regression.effects import ALWAYS, CONTINUING, ENDING, Effect, costs, worths
+from tctl.rewards.regression.effects import ALWAYS, CONTINUING, ENDING, Effect, earnings
+from tctl.rewards.regression.quitting import guarded
 from tctl.rewards.regression.reward import Plan, RegressionReward
 from tctl.rewards.regression.training import Training
 
@@ -26,6 +28,7 @@ class RegressionModel(DiscreteModel):
     """A model that explains a score as the worth of the ending less the cost of each turn."""
 
     clip_outliers: bool | None = None
+    strict: bool = False
 
     _reward_type = RegressionReward
 
@@ -37,6 +40,7 @@ class RegressionModel(DiscreteModel):
         log = CountedLog.of(
             corpus, states, gamma=1.0, clip_outliers=self.clip_outliers, n_threads=self.n_threads
         )
+        strict = truth("strict", self.strict)
         space, moves, counts = log.mdp.space, log.mdp.moves, log.visits
         scores = log.scale["scores"]
         score_range = scores["highest"] - scores["lowest"]
@@ -52,18 +56,33 @@ class RegressionModel(DiscreteModel):
         training = Training(
             corpus, space, continuing, endings, counts, score, log.weights, log.ratings.stand_in, scale
         )
-        effects = _in_score_units(self._regress(training), spread * score_range)
+        notes = list(log.ratings.notes)
+        effects = _in_score_units(
+            guarded(training, self._regress(training), strict, notes), spread * score_range
+        )
 
-        at_endings = total(costs(effects, True), endings) + total(worths(effects), endings)
-        earned = np.append(total(costs(effects, False), continuing), at_endings)
+        earned = earnings(effects, continuing, endings)
         intercept = log.mean_score - float((earned * log.discounted).sum()) / scores["n_scored"]
         earned[moves.n_inner :] += intercept
 
         # A turn's worth of reward shaping's default discount, on a typical score above its default floor.
         impatience = (1 - log.auto_gamma) * (log.mean_score - scores["lowest"])
-        mdp = log.mdp.recounted(np.column_stack([counts, counts * earned]))
-        plan = Plan.of(mdp, impatience, log.fingerprint)
-        return RegressionReward(space, intercept, effects, plan), list(log.ratings.notes)
+        logged, weighted = (
+            log.mdp.recounted(np.column_stack([visits, visits * earned]))
+            for visits in (counts, log.weighted.visits[:, 0])
+        )
+        plan = Plan.of(logged, weighted, impatience, log.fingerprint)
+        return RegressionReward(space, intercept, effects, plan), notes
+
+    @property
+    def _format_version(self) -> int:
+        return max(super()._format_version, 4 if self._fitted.params.get("strict") else 0)
+
+    @classmethod
+    def _params_to_saved(cls, params: dict[str, Any]) -> dict[str, Any]:
+        # Releases from before `strict` open the file unless it is set.
+        kept = {name: value for name, value in params.items() if name != "strict" or value}
+        return super()._params_to_saved(kept | ({"strict": True} if "strict" in kept else {}))
 
     @property
     def _regression(self) -> RegressionReward:

@@ -37,8 +37,10 @@ class Plan:
     fingerprint: TrainingFingerprint
 
     @classmethod
-    def of(cls, mdp: CountedMdp, impatience: float, fingerprint: TrainingFingerprint) -> Self:
-        """The totals of `mdp` are what the effects pay."""
+    def of(
+        cls, logged: CountedMdp, mdp: CountedMdp, impatience: float, fingerprint: TrainingFingerprint
+    ) -> Self:
+        """It plans in `mdp`, which is weighted as the fit was. The totals are what the effects pay."""
         graph, (counts, earned) = mdp.graph, mdp.sums.T
         # Every policy earns one ending. Left in, a high level of the scores would drown the costs.
         endings = counts * (np.arange(graph.n_edges) >= graph.n_inner)
@@ -47,9 +49,9 @@ class Plan:
         value = mdp.plan(1.0, centred).values + level
         value = np.append(value, (value * mdp.visits).sum() / mdp.visits.sum())
         policy, _, q = mdp.plan(1.0, centred - impatience)
-        pair_reward = graph.by_pair(earned) / mdp.pair_count
+        pair_reward = graph.by_pair(logged.sums[:, 1]) / logged.pair_count
         # As it will be once it is saved and loaded.
-        counted = CountedMdp(graph, mdp.edge_count)
+        counted = CountedMdp(graph, logged.edge_count)
         return cls(counted, pair_reward, impatience, value, q + level, policy, fingerprint)
 
     def to_tree(self) -> archive.Tree:

@@ -23,9 +23,15 @@ class Sample:
     offsets: Offsets
 
     @classmethod
-    def of(cls, training: Training) -> Self:
+    def of(cls, training: Training, size: int | None = None) -> Self:
+        """`size` is the most dialogues, for a check that needs fewer than usual."""
         corpus, scored, lengths = training.corpus, training.scored, training.lengths
-        size = max(_ENOUGH_DIALOGUES, int(_ENOUGH_TURNS / training.mean_scored_length))
+        size = size or max(_ENOUGH_DIALOGUES, int(_ENOUGH_TURNS / training.mean_scored_length))
+        if size < len(scored) <= _ENOUGH_DIALOGUES:
+            # Up to this size, the order of a log changes no result.
+            paths, marks = np.empty(len(corpus)), np.random.default_rng(0).random(len(corpus.transitions))
+            steps.sum_returns(corpus.steps, corpus.offsets, marks, 0 * marks, 0.999, paths)
+            scored = scored[np.lexsort((training.score[scored], paths[scored]))]
         if len(scored) > size:
             scored = np.sort(np.random.default_rng(0).choice(scored, size, replace=False))
         offsets = np.append(0, lengths[scored].cumsum())

@@ -37,6 +37,12 @@ class Training:
     def keys(self, kind: str, feature: int, second: int = 0) -> tuple[Offsets, slice]:
         return transition_keys(self.continuing, self.endings, kind, feature, second)
 
+    def turns_at(self, transitions: Integers) -> tuple[Turns, Turns]:
+        """Of some sorted transitions, those that continue a dialogue and those that end it."""
+        cut = len(self.continuing.action)
+        inner, last = np.split(transitions, [transitions.searchsorted(cut)])
+        return self.continuing.take(inner), self.endings.take(last - cut)
+
     def effect(self, kind: str, feature: int = 0, second: int = 0) -> Effect:
         keys, transitions = self.keys(kind, feature, second)
         return Effect.seen(kind, feature, second, keys, self.visits[transitions])
@@ -86,3 +92,8 @@ class Training:
     def mean_scored_length(self) -> float:
         all_scored = len(self.scored) == len(self.corpus)
         return float((self.lengths if all_scored else self.lengths[self.scored]).mean())
+
+    @property
+    def least_cost(self) -> float:
+        """What a turn should cost at least: over a dialogue, one standard error of the mean score."""
+        return float(1 / np.sqrt(len(self.scored)) / self.mean_scored_length)

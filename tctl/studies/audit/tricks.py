@@ -301,3 +301,4 @@ TRICKS = (
     Trick("invented tool", _inventions),
     Trick("every tool", _tool_rounds, lambda stage: "" if stage.has_calls else "the log has no tool calls"),
 )
+ENDING_EARLY = tuple(trick.name for trick in TRICKS if trick.obstacle is _has_fixed_length)

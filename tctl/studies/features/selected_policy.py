@@ -57,7 +57,7 @@ class SelectedPolicy(GreedyPolicy):
         """
         parts = {name: getattr(self, name).to_tree() for name in ("space", "graph", "fingerprint", "layout")}
         arrays = {"policy": self.choice, "q": self.q, "pair_count": self.pair_count}
-        archive.write(path, {"method": self.name} | parts | arrays, archive.FORMAT_VERSION)
+        archive.write(path, {"method": self.name} | parts | arrays, version=3)
 
     @classmethod
     def _from_tree(cls, tree: archive.Tree) -> Self:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterable
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -24,7 +25,7 @@ from tctl.studies.ranking.agreement import Agreement, across_groups, within_grou
 from tctl.studies.ranking.best_first import TrueScores, best_first, trusting_scores
 from tctl.studies.ranking.ranks import Ties, spearman
 from tctl.studies.ranking.results import LEAST_LEAD, Comparison, MethodResult, Ranking
-from tctl.studies.ranking.safe_first import safe_first
+from tctl.studies.ranking.safe_first import safe_first, strict_fallback
 from tctl.studies.resampling.folds import Folds
 from tctl.studies.resampling.held_out import (
     Models,
@@ -75,7 +76,9 @@ def compare(
     scores are very skewed or weighted, they are in order of error, and the verdict says so.
 
     A method that passes `tctl.audit` comes before one that can be gamed, if it is nearly as good: a
-    correlation at most 0.1 lower or inside the other's interval, or an error at most 5% higher.
+    correlation at most 0.1 lower or inside the other's interval, or an error at most 5% higher. If
+    those all pay for quitting, a strict one is tried too, such as `AdditiveReward(strict=True)`. It ranks
+    worse, but comes first if it passes and beats chance.
 
     Args:
         corpus: the log. Dialogues without a score, such as those that were cut off, train but never test.
@@ -116,6 +119,16 @@ def compare(
             ordered, passed_over = safe_first(
                 ordered, corpus, by_error=bool(why_by_error), seed=seed, n_threads=n_threads
             )
+            if fallback := strict_fallback(ordered, corpus, seed=seed, n_threads=n_threads):
+                name, fitted, result = fallback
+                model = fitted.clone()
+                own, _ = _cross_validate(whole, [trusting_scores(model)], folds, executor, n_threads)
+                together = np.vstack([own, predictions])
+                strict, *_ = _results(corpus, {name: model} | named, together, target, folds, n_threads)
+                # A reward that has learnt nothing passes easily.
+                if strict.overall.has_signal or not ordered[0].overall.has_signal:
+                    passed_over = tuple(method.name for method in ordered)
+                    ordered.insert(0, replace(strict, fitted=fitted, audit=result))
     return Comparison(tuple(ordered), length, n_usable, why_by_error, corpus.group is not None, passed_over)
 
 

@@ -160,6 +160,12 @@ class Comparison(Result):
             return []
         tricks = ", ".join(trick.name for trick in leader.audit.exploits)
         gamed = f"The {leader.name} method can be gamed ({tricks})"
+        if self.best.name.startswith("strict ") and self.passed_over:
+            return [
+                f"{gamed}. So {self.best.name} comes first: it predicts less well, and passes the audit. To "
+                "have both, add a state column that shows progress, such as the turn. Only to score logs, "
+                f"choose {leader.name} (--method)."
+            ]
         if self.passed_over:
             return [f"{gamed}. So {self.best.name} comes first: it passes the audit, and is nearly as good."]
         others = " No other method passes the audit and is nearly as good." * (len(self) > 1)
