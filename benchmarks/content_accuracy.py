@@ -1,10 +1,11 @@
-"""Prints the tables of docs/content.md: `python -m benchmarks.content_accuracy FOLDER [TABLE ...]`.
+"""Prints the tables of results/content.md: `python -m benchmarks.content_accuracy FOLDER [TABLE ...]`.
 
-The folder holds the public corpora. The tables are chats, columns, runs, turns, expected and hidden.
+The folder holds the public corpora. The tables are chats, chinese, columns, runs, turns, expected and hidden.
 """
 
 import gzip
 import json
+import re
 import sys
 from collections import defaultdict
 from dataclasses import replace
@@ -12,6 +13,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import roc_auc_score
@@ -119,6 +121,38 @@ def chats(folder):
     print_with_mean(["Chats", "scikit-learn", *MODELS], rows)
 
 
+def in_chinese(corpus, seed):
+    """Each word becomes one to three characters, which many words share, and the spaces go."""
+    rng = np.random.default_rng(seed)
+
+    @cache
+    def characters(word):
+        size = 1 + (len(word) > 3) + (len(word) > 8)
+        return "".join(chr(0x4E00 + int(3000**draw)) for draw in rng.random(size))
+
+    def written(text):
+        return text and re.sub("[a-z']+", lambda word: characters(word[0]), text.lower()).replace(" ", "")
+
+    def columns(texts):
+        return {name: pa.array(map(written, said.to_pylist()), said.type) for name, said in texts.items()}
+
+    content = corpus.content
+    return replace(
+        corpus,
+        content=replace(content, text=columns(content.text), opening_text=columns(content.opening_text)),
+    )
+
+
+def chinese(folder):
+    rows = []
+    for name in CHATS:
+        corpus = corpus_of(folder, name)
+        twins = [corpus, *(in_chinese(corpus, seed) for seed in range(5))]
+        english, *others = (ranking(by_model(tctl.ContentReward(), twin), twin) for twin in twins)
+        rows.append((name, english, float(np.mean(others))))
+    print_with_mean(["Chats", "English", "Chinese characters"], rows)
+
+
 def runs(folder):
     for title, folds in (("New tasks", new_groups), ("Tasks seen in training", seen_groups)):
         rows = [
@@ -219,6 +253,6 @@ def hidden(folder):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (chats, columns, runs, turns, expected, hidden)}
+    tables = {table.__name__: table for table in (chats, chinese, columns, runs, turns, expected, hidden)}
     for wanted in sys.argv[2:] or tables:
         tables[wanted](Path(sys.argv[1]))

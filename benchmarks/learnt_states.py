@@ -1,4 +1,4 @@
-"""Prints the tables of docs/learnt-states.md: `python -m benchmarks.learnt_states FOLDER [TABLE ...]`.
+"""Prints tables for results/content.md: `python -m benchmarks.learnt_states FOLDER [TABLE ...]`.
 
 The folder holds the public corpora. The tables are accuracy, advice and seconds.
 """

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/releases.md: `python -m benchmarks.release_errors [--runs N] [--data FOLDER]`.
+"""Prints results/releases.md's tables: `python -m benchmarks.release_errors [--runs N] [--data FOLDER]`.
 
 With the folder of public corpora it measures those instead of the small worlds, and needs ppi-python.
 """

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/review.md: `python -m benchmarks.review_errors FOLDER [TABLE ...]`.
+"""Prints the tables of results/review.md: `python -m benchmarks.review_errors FOLDER [TABLE ...]`.
 
 The folder holds the public corpora. The tables are ratings, planted, shuffled, noise and forks.
 """

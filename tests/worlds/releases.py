@@ -122,4 +122,7 @@ WORLDS: dict[str, Callable[[int], Trial]] = {
     "The same in v2 only, with no change": lambda seed: chats(
         seed, same=True, chance=lambda corpus, new: np.where(new & (corpus.score < 4), 0.04, 0.12)
     ),
+    "The same, with as many ratings as in v1": lambda seed: chats(
+        seed, same=True, chance=lambda c, new: np.where(new, np.where(c.score < 4, 0.05, 0.15), 0.105)
+    ),
 }

@@ -25,6 +25,17 @@ class ContentReward(ModelWithStates):
 
     A turn earns the change in the score to expect, and a dialogue's rewards sum to its prediction less the
     mean score. A repeat can only cost, and an ending unlike any in the log is worth little.
+    It gives no policy.
+
+    Words and pairs of words are hashed, in any script, and later messages count for more. Where a `group`
+    recurs in a log with calls, it is a task, and its calls get weights of their own. Hidden facts and
+    `completed` teach through the dialogues that have no score, and predictions never read them. A saved model
+    holds names of columns, tools, actions and states, but only hashes of words, arguments and groups.
+
+    Train on the rewards, but do not look to them for the step that went wrong. Run `tctl.audit` first, and
+    mind what it cannot see. A call that went with success is paid wherever it succeeds, even with an empty
+    result, so tools must refuse calls that make no sense. A tool that echoes its arguments lets the agent put
+    words among the results.
 
     Args:
         states: How logged columns become labels, as for the other methods.

@@ -16,6 +16,8 @@ from tctl.rewards.recoding.naming import FEWEST_GROUPS, common_phrases
 
 _N_CLUSTERS, _MOST_TERMS = 12, 4000
 _MOST_MESSAGES, _MOST_BYTES = 5000, 1 << 20
+# In characters. Only so much of each message is learnt from.
+_LONGEST_MESSAGE = 4000
 _N_STARTS, _MOST_ROUNDS = 3, 12
 _PIECE_BYTES = 1 << 20
 # No fit comes near it, and no sum of such weights overflows.
@@ -45,15 +47,18 @@ class Clusters:
 
         `group` is per row, and so are the codes in `answered`, which come after their labels.
         """
+        from pyarrow import compute
+
         rng = np.random.default_rng(0)
         sizes = sizes_of(messages)[rows]
         picked = rng.permutation(np.flatnonzero(sizes))[:_MOST_MESSAGES]
         picked = picked[: max(sizes[picked].cumsum().searchsorted(_MOST_BYTES), _MOST_MESSAGES // 10)]
-        messages, group = messages.take(rows[picked]), group[picked]
+        messages = compute.utf8_slice_codeunits(messages.take(rows[picked]), 0, _LONGEST_MESSAGE)
+        group = group[picked]
 
         buckets, offsets = ngram_buckets(TextColumn(messages), 0, len(messages))
-        in_groups = np.unique(group.astype(np.int64).repeat(np.diff(offsets)) * N_BUCKETS + buckets)
-        n_groups = np.bincount(in_groups % N_BUCKETS)
+        uses = np.sort(group.astype(np.int64).repeat(np.diff(offsets)) * N_BUCKETS + buckets)
+        n_groups = np.bincount(uses[np.diff(uses, prepend=-1) > 0] % N_BUCKETS)
         terms = np.flatnonzero(n_groups >= FEWEST_GROUPS)
         terms = np.sort(terms[np.argsort(-n_groups[terms], kind="stable")[:_MOST_TERMS]])
         if not len(terms):

@@ -40,7 +40,13 @@ def compare_releases(
 ) -> Releases:
     """Estimate each release's mean score and its change, from the ratings and the unrated dialogues together.
 
-    One that has more of a kind of dialogue that is never rated, such as hang-ups, is never called better.
+    Content predicts each score, and the ratings correct those predictions, so poor ones add no bias. Kinds of
+    dialogue that are rated less often weigh more. The intervals allow for any score of a cut-off dialogue, or
+    of a kind that is never rated, such as hang-ups. A release with more of that kind is never called better,
+    and one with under 10 ratings, or rated groups, gets no verdict.
+
+    Nothing can show that the unhappy rate less often if their dialogues look like everyone else's. A change
+    in who calls is taken for a change in the bot, unless callers get a release at random.
 
     Args:
         corpus: the log. Its text, calls, states and hidden facts narrow the intervals.
@@ -104,9 +110,11 @@ class _Judge:
             change = self.means.figure(members, self.lineup.members(before))
             problems += self.problems.changes(members, self.lineup.members(before))
             doubts += self._too_few(before)
-            doubts += self._other_raters(place, before, change)
+            flattery = self.means.flattery([members]) - self.means.flattery([self.lineup.members(before)])
+            doubts += self._other_raters(place, before, change, flattery)
             doubts += self._more_never_rated(place, before, change)
             doubts += self._more_left_out(place, before, change)
+            change = self._allowing_for(flattery.estimate(), change)
         verdict = "better" if change.low > 0 else "worse" if change.high < 0 else "unclear"
 
         rated = members[~np.isnan(self.corpus.score[members])]
@@ -139,6 +147,16 @@ class _Judge:
             biases = [0.0, *(self.means.hidden_bias(sign.value) for sign in signs)]
             low, high = low - max(biases), high - min(biases)
         return Figure(value, low, high)
+
+    def _allowing_for(self, flattery: Estimate, change: Figure) -> Figure:
+        """A change whose interval allows for raters who flatter one release more than the other.
+
+        A hint of one standard error is enough. To wait for proof would let most such biases through. But
+        a hint from weak predictions is mostly noise, so it is not multiplied.
+        """
+        is_hint = flattery.value**2 > flattery.variance
+        bias = self.means.hidden_bias(flattery.value, most=1) if is_hint else 0.0
+        return Figure(change.value, change.low - max(bias, 0), change.high - min(bias, 0))
 
     @cached_property
     def _flattery(self) -> Estimate:
@@ -190,11 +208,10 @@ class _Judge:
         is_left_out = np.repeat([False, True], [len(members), counts[place]])
         return Mean.plain(is_left_out, np.append(self.group[members], groups))
 
-    def _other_raters(self, place: int, before: int, change: Figure) -> Iterator[Phrase]:
-        new, old = (self.means.flattery([self.lineup.members(each)]) for each in (place, before))
+    def _other_raters(self, place: int, before: int, change: Figure, flattery: Mean) -> Iterator[Phrase]:
         side = ABOVE if change.value > 0 else BELOW
         is_clear = change.low > 0 or change.high < 0
-        if (new - old).estimate(0.95 if is_clear else _SURE).is_clearly(side):
+        if flattery.estimate(0.95 if is_clear else _SURE).is_clearly(side):
             names = [self.lineup.names[each] for each in (place, before)[::side]]
             yield Phrase(
                 "Bad dialogues are rated less readily in {} than in {}, so its ratings flatter it.",

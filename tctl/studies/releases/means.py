@@ -179,13 +179,13 @@ class ScoreMeans:
         by_chance = ((weight - 1) * deviation**2).sum() / len(members) ** 2
         return replace(found, unseen=max(float(by_chance - (found.influence**2).sum()), 0))
 
-    def hidden_bias(self, flattery: float) -> float:
+    def hidden_bias(self, flattery: float, most: float = _MOST_HIDDEN) -> float:
         """The error that is left in a mean if it is the score itself that decides who rates.
 
         The predictions then show only the share of the bias that they explain of the scores' variance.
         """
         explained = float(self._predicted[self._rated].var())
-        return flattery * min(self._unexplained / (explained or math.inf), _MOST_HIDDEN)
+        return flattery * min(self._unexplained / (explained or math.inf), most)
 
     def n_rated_groups(self, members: Integers) -> int:
         return len(np.unique(self._group[members[self._rated[members]]]))

@@ -43,8 +43,10 @@ class Release:
         name: its label.
         mean, interval: the mean score of all its dialogues, rated or not, with a 95% interval by group.
         baseline: the release that it is compared with, or None if it is the one that others start from.
-        change, change_interval: its mean less the baseline's, with a 95% interval.
-        verdict: "better", "worse" or "unclear", or None if it has no baseline.
+        change, change_interval: its mean less the baseline's, with a 95% interval. That is wider if bad
+            dialogues seem to be rated less readily in one of the two.
+        verdict: "better", "worse" or "unclear", or None if it has no baseline. Each is tested alone, so
+            among many releases about one in 20 gets a verdict by chance.
         problems: how common each recurring problem is, beside the baseline. The worst is first.
         n_dialogues, n_rated: its size.
         ratings_mean, ratings_interval: what its ratings alone would say.

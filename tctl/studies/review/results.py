@@ -125,9 +125,10 @@ class Review(Result):
     """What goes wrong in a log, and what to read.
 
     Attributes:
-        problems: at most ten, worst first by effect times share.
-        conversations: those most worth reading, worst first.
-        forks: for repeated tasks, the commonest ways in which failing runs part from passing ones.
+        problems: at most ten, worst first by effect times share, so a common small loss can come first.
+        conversations: up to eight to read, of several lengths, worst first by rating and predicted score.
+        forks: for repeated tasks, the commonest ways in which failing runs part from passing ones. A run
+            passes if its score is in the upper half of the log's range.
         n_dialogues, n_rated: the size of the log.
         n_tested: the number of recurring events that were tested.
         n_tasks, n_failing: the tasks with both passing and failing runs that were compared, and the failing

@@ -27,9 +27,15 @@ def review(
 
     A problem is a repeat, a phrase, a tool's failure, an argument, an action or a label. It is an
     association, not a proven cause. If nothing goes with the scores, at most 5% of logs get any reported.
+    A few hundred ratings show only large problems, and an effect that only just passed is likely overstated.
+
+    An event is tested if it is in 5 dialogues, 3 groups and 0.1% of the rated ones. Users' rare remarks with
+    like effects are joined, whatever they mean. A large log is searched in a sample of 20,000 rated
+    dialogues, or down to 1,000 very long ones, and its problems are then measured on all of it. For `forks`,
+    give each run's task as `group`. The result quotes your users.
 
     Args:
-        corpus: the log. Its hidden facts and completion flags help when few dialogues are rated.
+        corpus: the log. Its hidden facts and completion flags help when under 5,000 dialogues are rated.
         clip_outliers: True clips the scores that lie far outside the rest, and False takes -99 as real.
         seed: for the folds, and the sample that a large log is searched in.
         warn: whether to raise the notes as warnings.

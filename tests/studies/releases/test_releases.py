@@ -114,6 +114,11 @@ def test_raters_who_differ_between_releases_give_no_verdict():
     assert found.interval[0] < truth[1] < found.ratings_interval[0]
 
 
+def test_a_change_allows_for_raters_who_only_seem_to_differ():
+    found = in_world("The same, with as many ratings as in v1", 30)
+    assert found["Change held"] >= 0.9
+
+
 def test_a_rating_that_is_spoken_in_the_chat_is_not_taken_for_a_prediction():
     log = releases(v1={"mishearing": 0.25}, v2={"mishearing": 0.25})
     for chat in (chat for chat in log if chat["score"]):
