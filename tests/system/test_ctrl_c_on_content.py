@@ -5,6 +5,7 @@ import pytest
 
 import tctl
 from benchmarks.chat_shapes import chats
+from tctl.rewards import ContentReward
 from tests.system.test_ctrl_c import N_THREADS, no_collector_callbacks, pytestmark, seconds_to_stop
 
 __all__ = ["no_collector_callbacks", "pytestmark"]
@@ -12,7 +13,7 @@ __all__ = ["no_collector_callbacks", "pytestmark"]
 HOW = {"warn": False, "n_threads": N_THREADS}
 LEARNT = tctl.States(learn=True)
 JOBS = {
-    "fit": lambda log: tctl.ContentReward(n_threads=N_THREADS).fit(log, warn=False),
+    "fit": lambda log: ContentReward(n_threads=N_THREADS).fit(log, warn=False),
     "fit with learnt states": lambda log: tctl.TCTL(states=LEARNT, n_threads=N_THREADS).fit(log, warn=False),
     "advise with learnt states": lambda log: tctl.advise(log, states=LEARNT, n_threads=N_THREADS),
     "review": lambda log: tctl.review(log, **HOW),
