@@ -168,6 +168,8 @@ class Outcome:
     scenarios: tuple[Floats, ...] = ()
     #: The dialogues that `with_dead_ends_closed` gave an ending. None if there are none.
     dead_ends: Flags | None = None
+    #: Whether many dialogues were cut off on their way to more turns than any with a score took.
+    has_turn_limit: bool = False
 
     @classmethod
     def of(cls, corpus: Corpus, outcome: OutcomeLike | None, *, clip_outliers: bool | None = None) -> Self:
@@ -183,8 +185,8 @@ class Outcome:
             name, values = "given values", _given(corpus, outcome(corpus) if callable(outcome) else outcome)
             per_turn = len(values) != len(corpus)
         corpus = _with_outcome(corpus, name, values, per_turn)
-        if corpus.n_truncated and not per_turn:
-            notes += _turn_limit_notes(corpus)
+        limit_notes = _turn_limit_notes(corpus) if corpus.n_truncated and not per_turn else []
+        notes += limit_notes
         ratings = Ratings(corpus.score, score_stats.scores(corpus.score), ())
         ratings = ratings.for_missing(corpus, _LEVEL_FOR_WEIGHTS)
         if ratings.stand_in is not None:
@@ -205,7 +207,9 @@ class Outcome:
             weight = np.where(corpus.truncated, 1 - n_unknown / n_ended, weight)
             ratings = replace(ratings, weight=weight / weight.mean())
         scenarios = () if ratings.stand_in is None else tuple(ratings.scenarios())
-        return cls(corpus, name, (*notes, *ratings.notes), ratings, scenarios)
+        return cls(
+            corpus, name, (*notes, *ratings.notes), ratings, scenarios, has_turn_limit=bool(limit_notes)
+        )
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -272,8 +276,9 @@ def _turn_limit_notes(corpus: Corpus) -> list[str]:
         return []
     return [
         f"No dialogue that ended took more than {plural(longest, 'turn')}, but {n_longer:,} of "
-        f"{len(corpus):,} were cut off on their way to more. If longer dialogues score less, those are "
-        "valued too highly, and the intervals do not allow for it. Log some of them to their end."
+        f"{len(corpus):,} were cut off on their way to more. The further turns are taken to cost nothing. "
+        "The interval of a mean score also allows that they cost what earlier ones did, but advice and the "
+        "gains of features do not. Log some of those dialogues to their end."
     ]
 
 

@@ -7,7 +7,7 @@ from typing import Self
 
 import numpy as np
 
-from tctl._util.codes import sum_by
+from tctl._util.codes import share, sum_by
 from tctl._util.intervals import clustered_interval, effective_size
 from tctl._util.types import Codes, Floats
 from tctl.data.corpus import Corpus
@@ -22,6 +22,7 @@ from tctl.studies.resampling.folds import Folds
 
 # Lengths whose standard deviation is under this share of their mean follow a plan that no model learns.
 _STEADY = 0.3
+_ROUNDING = 1e-9
 
 
 class ScoredLog:
@@ -59,10 +60,10 @@ class ScoredLog:
     def _standard(self, score: Floats) -> Floats:
         return self.cut_offs.completed((score + self._rewarded - self.centre) / self.unit)
 
-    def unpaid(self) -> Self:
-        """The same log, for numbers per dialogue that have nothing to do with its rewards."""
+    def paying(self, paid: Floats | None) -> Self:
+        """The same log with other parts of the score paid. None suits numbers that are no sums of rewards."""
         log = copy(self)
-        log.paid, log.cut_offs = None, CutOffs(self.mdp, self.weight, None)
+        log.paid, log.cut_offs = paid, CutOffs(self.mdp, self.weight, paid)
         return log
 
     def mean_of(self, score: Floats) -> tuple[float, Floats]:
@@ -79,14 +80,32 @@ class ScoredLog:
 
     @cached_property
     def logged_interval(self) -> tuple[float, float]:
-        """Its 95% interval, which spans all `scenarios`."""
+        """Its 95% interval, which spans all `readings` and `scenarios`."""
         group = self.folds.group
         n_groups = effective_size(sum_by(group, self.weight))
-        means = (self.mean_of(score) for score in self.scenarios)
+        means = (log.mean_of(score) for log in self.readings for score in self.scenarios)
         ends = [
             end for mean in means for end in clustered_interval(*mean, group, effective_groups=n_groups).ends
         ]
         return self.centre + self.unit * min(ends), self.centre + self.unit * max(ends)
+
+    @property
+    def readings(self) -> list[Self]:
+        """This log, and under a turn limit one in which the unseen turns are worth what the seen ones were.
+
+        A cut-off dialogue is valued like those that ended, and so as if it were as short as they are. Nothing
+        shows whether that is right, or whether each further turn moves the score, so an interval spans both.
+        """
+        if not self.outcome.has_turn_limit:
+            return [self]
+        dead_ends, pair, lengths = self.outcome.dead_ends, self.last_pair, self.corpus.lengths
+        weight = self.ending_weight if dead_ends is None else self.ending_weight * ~dead_ends
+        # The slope of score on length, among dialogues that end alike.
+        extra = lengths - share(sum_by(pair, weight * lengths), sum_by(pair, weight))[pair]
+        if (spread := (weight * extra**2).sum()) < _ROUNDING:
+            return [self]
+        per_turn = (weight * extra * self.score).sum() / spread
+        return [self, self.paying(np.full(self.corpus.n_decisions, per_turn))]
 
     @property
     def mean_length(self) -> float:

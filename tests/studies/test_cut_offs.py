@@ -116,3 +116,25 @@ def test_any_cuts_give_finite_figures(dialogues, seed, min_count, fixed):
     )
     assert np.isfinite([ranking[0].gain, ranking[0].ecr, ranking[0].held_out_ecr]).all()
     assert sum(ranking.policy_table()["visits"]) <= log.n_decisions
+
+
+@pytest.mark.parametrize("turn_worth", [-0.2, 0.2])
+def test_intervals_allow_for_what_turns_beyond_a_limit_are_worth(turn_worth):
+    rng = np.random.default_rng(0)
+    # Asking ends the dialogue half of the time, and chatting a tenth of the time.
+    asks = rng.random(60_000) < 0.5
+    ends = rng.random(len(asks)) < np.where(asks, 0.5, 0.1)
+    dialogue = np.append(0, ends.cumsum()[:-1])
+    score = turn_worth * np.bincount(dialogue) + rng.normal(0, 0.1, dialogue[-1] + 1)
+    log = {"dialogue": dialogue, "action": np.where(asks, "ask", "chat"), "score": score[dialogue]}
+    limited = cut_short(tctl.read(log, state=[]), 6)
+    with pytest.warns(tctl.TctlWarning, match="on their way to more"):
+        result = tctl.evaluate(lambda state: {"ask": 0.7, "chat": 0.3}, limited, randomised=True)
+    logged, own = turn_worth / 0.3, turn_worth / 0.38
+    assert abs(result.logged_value - logged) > 0.1
+    for (low, high), truth in (
+        (result.logged_interval, logged),
+        (result.interval, own),
+        (result.gain_interval, own - logged),
+    ):
+        assert low < truth < high < low + 0.3

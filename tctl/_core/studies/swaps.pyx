@@ -37,7 +37,9 @@ def rotated_sums(
     cdef double[:, ::1] sums = np.zeros((2, width))
     found = np.zeros((2, part_ends.shape[0], starts.shape[0], n_rotations))
     cdef double[:, :, :, ::1] out = found
-    cdef i64 part, row, start, stop, group, lane, unheard = 0
+    cdef i64 part, row, start, stop, size, group, lane, unheard = 0
+    cdef double* total
+    cdef double* squares
     with nogil:
         for part in range(part_ends.shape[0]):
             for row in range(starts.shape[0]):
@@ -46,11 +48,11 @@ def rotated_sums(
                     stop = min(start + ENTRIES_AT_ONCE, stops[row])
                     while place[stop - 1] >= part_ends[part]:
                         stop -= 1
+                    size = stop - start
                     for group in range(width // LANES):
                         lane = group * LANES
-                        add_rotations(
-                            &ring[lane], &place[start], &weight[start], stop - start, &sums[0, lane], &sums[1, lane]
-                        )
+                        total, squares = &sums[0, lane], &sums[1, lane]
+                        add_rotations(&ring[lane], &place[start], &weight[start], size, total, squares)
                     start = stop
                 if start == done[row]:
                     continue

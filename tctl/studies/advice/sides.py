@@ -130,7 +130,7 @@ class PairVisits:
     def holding(self, pairs: list[int]) -> Integers:
         """The dialogues that hold any of these pairs."""
         places = [self._logged.indices[self._entries(pair)] for pair in pairs]
-        return self.order[places[0] if len(pairs) == 1 else np.unique(np.concatenate(places))]
+        return self.order.take(places[0] if len(pairs) == 1 else np.unique(np.concatenate(places)))
 
     def _entries(self, pair: int, fold: int | None = None) -> slice:
         """Where the matrices, which all have the same entries, keep a pair's dialogues or those of a fold."""
@@ -186,11 +186,13 @@ class PairVisits:
             runs += [(0, entries, self._logged.data[entries]) for entries in taken]
             runs.append((1, instead, self._instead(*swap, instead)))
         places = np.concatenate([self._logged.indices[entries] for _, entries, _ in runs], dtype=np.int64)
+        column: Integers
+        dialogues: Integers
         if log.cut_offs:
             column, dialogues = self.order[places], np.arange(len(log.corpus))
         else:
-            column, places = rank_keys(places, len(log.corpus))
-            dialogues = self.order[places]
+            column, distinct = rank_keys(places, len(log.corpus))
+            dialogues = self.order[distinct]
         side = np.repeat([side for side, *_ in runs], [len(weights) for *_, weights in runs])
         weights = np.concatenate([weights for *_, weights in runs])
         weight = sum_by(side * len(dialogues) + column, weights, 2 * len(dialogues)).reshape(2, -1)

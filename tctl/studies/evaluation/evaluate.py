@@ -93,16 +93,18 @@ def evaluate(
     if log.corpus.n_decisions < _DECISIONS_TO_SHARE and n_threads is None:
         n_threads = 1
 
-    def value_of(score: Floats, target: TargetPolicy = target) -> PolicyValue:
-        models = Model.each(target, score)
+    def value_of(score: Floats, reading: ScoredLog = log) -> PolicyValue:
+        within = replace(target, log=reading)
+        models = Model.each(within, score)
         work = partial(_values_of, models)
         values = run_items(work, len(models), title="Evaluating", executor=executor, n_threads=n_threads)
-        return doubly_robust(target, score, values, propensity)
+        return doubly_robust(within, score, values, propensity)
 
     estimate = value_of(log.score)
     reliability = Reliability(target, estimate)
-    by_scenario = [estimate] if len(log.scenarios) == 1 else [value_of(score) for score in log.scenarios]
-    interval, gain_interval = _intervals(log, reliability, by_scenario)
+    cases = [(score, reading) for reading in log.readings for score in log.scenarios]
+    found = [estimate] if len(cases) == 1 else [value_of(*case) for case in cases]
+    interval, gain_interval = _intervals(log, reliability, cases, found)
     gain = (estimate.value - log.mean_of(log.score)[0]) * log.unit
     if not reliability.changed:
         gain, gain_interval, interval = 0.0, (0.0, 0.0), log.logged_interval
@@ -119,11 +121,7 @@ def evaluate(
         logged_interval=log.logged_interval,
         gain=gain,
         gain_interval=gain_interval,
-        reasons=tuple(
-            reliability.reasons(
-                overlap, is_random, partial(value_of, target=replace(target, log=log.unpaid()))
-            )
-        ),
+        reasons=tuple(reliability.reasons(overlap, is_random, partial(value_of, reading=log.paying(None)))),
         coverage=reliability.coverage,
         effective_sample_size=reliability.size,
         changed=reliability.changed,
@@ -154,13 +152,13 @@ def _logged_propensities(log: ScoredLog) -> Floats | None:
 
 
 def _intervals(
-    log: ScoredLog, reliability: Reliability, by_scenario: list[PolicyValue]
+    log: ScoredLog, reliability: Reliability, cases: list[tuple[Floats, ScoredLog]], values: list[PolicyValue]
 ) -> list[tuple[float, float]]:
-    """Those of the policy and of the gain. Each spans all of the log's scenarios."""
+    """Those of the policy and of the gain. Each spans all `cases`: the log's scenarios and readings."""
     policy: list[float] = []
     gain: list[float] = []
-    for score, found in zip(log.scenarios, by_scenario, strict=True):
-        mean, influence = log.mean_of(score)
+    for (score, reading), found in zip(cases, values, strict=True):
+        mean, influence = reading.mean_of(score)
         policy += reliability.interval(found.value, found.influence)
         gain += reliability.interval(found.value - mean, found.influence - influence)
     return [

@@ -168,7 +168,7 @@ class Reliability:
         """The share of some kind of dialogue under the policy and in the log, if it clearly rises."""
         if dialogues is None:
             return None
-        log, flag = self._log.unpaid(), dialogues.astype(np.float64)
+        log, flag = self._log.paying(None), dialogues.astype(np.float64)
         (usual, influence), found = log.mean_of(flag), value_of(flag)
         rise = clustered_interval(
             found.value - usual, found.influence - influence, log.folds.group, effective_groups=self._groups
