@@ -75,7 +75,7 @@ def files_in(folder: Path, formats: set[str]) -> list[Path]:
         for path in folder.rglob("*")
         if format_of(path) in formats
         and path.is_file()
-        and not any(part.startswith((".", "_", "~$")) for part in path.relative_to(folder).parts)
+        and not any(part.startswith((".", "_", "~$")) for part in path.parts[len(folder.parts) :])
     ]
     # By number too, so that a dialogue cut in two by part-9 and part-10 keeps its order.
     return sorted(files, key=lambda path: (re.sub(r"[0-9]+", lambda n: n[0].zfill(20), str(path)), path))

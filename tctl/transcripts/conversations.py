@@ -79,7 +79,7 @@ def looks_like_transcripts(source: str) -> bool:
 
 def _formats_in(path: Path) -> set[str]:
     """A Parquet file among JSON files is likelier to hold results than more of the log."""
-    return _PARQUET if path.is_dir() and not files_in(path, _JSON) and files_in(path, _PARQUET) else _JSON
+    return _PARQUET if path.is_dir() and files_in(path, _PARQUET) and not files_in(path, _JSON) else _JSON
 
 
 @dataclass(frozen=True)

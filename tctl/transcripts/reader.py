@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -30,7 +31,7 @@ from tctl.transcripts.scanned import scanned_objects
 from tctl.transcripts.to_corpus import to_corpus
 from tctl.transcripts.traces import EXPORTS, TraceCollector
 from tctl.transcripts.turns import ChatColumns, TurnCollector
-from tctl.transcripts.values import label
+from tctl.transcripts.values import parsed
 
 _MAY_BE_ABSENT = ("score", "completed", "truncated", "group")
 _FACTS = ("hidden", "keep")
@@ -294,7 +295,7 @@ class _ChatLog:
                 error.add_note(f"While reading {self.place(index)}.")
                 raise
             ends.append(turns)
-        numbers = {path: self._number(path, chats, ends) for path in self._numbers}
+        numbers = self._numbers_in(chats, ends) if self._numbers else {}
         return collector.finish(self._names or (), numbers)
 
     def _own_rows(
@@ -318,27 +319,43 @@ class _ChatLog:
             own.append((*state.values(), row[-1]))
         return own
 
-    def _number(self, path: str, chats: dict[int, list[Any]], ends: list[list[int]]) -> Floats:
-        """Per row, the last value in the messages since the row before."""
-        texts, rows, places, n_rows = [], [], [], 0
+    def _numbers_in(self, chats: dict[int, list[Any]], ends: list[list[int]]) -> dict[str, Floats]:
+        """Per row, each number's last value in the messages since the row before."""
+        messages, rows, places, n_rows = [], [], [], 0
+        with_keys: dict[tuple[str, ...], list[int]] = {}
         for (index, logged), turns in zip(chats.items(), ends, strict=True):
             for at, message in enumerate(logged):
-                if (value := fields.field(message, path)) is not fields.ABSENT:
-                    self._found.add(("numbers", path))
-                    try:
-                        texts.append(label(value, path))
-                    except InputError as error:
-                        raise InputError(f"{self.place(index)}, message {at}: {error}") from None
+                if type(message) is dict or isinstance(message := parsed(message), dict):
+                    with_keys.setdefault(tuple(message), []).append(len(messages))
+                    messages.append(message)
                     rows.append(n_rows + bisect_right(turns, at))
                     places.append((index, at))
             n_rows += len(turns)
-        values = fields.numbers_of(
-            texts, path, self._missing, lambda i: f"{self.place(places[i][0])}, message {places[i][1]}"
-        )
-        given = {row: value for row, value in zip(rows, values.tolist(), strict=True) if value == value}
-        by_row = np.full(n_rows, np.nan)
-        by_row[list(given)] = list(given.values())
-        return by_row
+        row_of, keys = np.array(rows, np.intp), [(set(held), some) for held, some in with_keys.items()]
+
+        def by_row(path: str) -> Floats:
+            chosen = sorted(
+                chain.from_iterable(some for held, some in keys if fields.may_be_among(held, path))
+            )
+
+            def place(i: int) -> str:
+                index, at = places[chosen[i]]
+                return f"{self.place(index)}, message {at}"
+
+            try:
+                texts = fields.column([messages[i] for i in chosen], path, False)
+            except BadRowError as error:
+                raise InputError(f"{place(error.index)}: {error.problem}") from None
+            numbers = np.full(n_rows, np.nan)
+            if texts:
+                self._found.add(("numbers", path))
+                values = fields.numbers_of(texts, path, self._missing, place)
+                given_rows, given = row_of[chosen][~np.isnan(values)], values[~np.isnan(values)]
+                is_last = np.diff(given_rows, append=n_rows) > 0
+                numbers[given_rows[is_last]] = given[is_last]
+            return numbers
+
+        return {path: by_row(path) for path in self._numbers}
 
     def _add_fields(self, records: Sequence[Mapping[str, Any]]) -> None:
         start = len(self._origins) - len(records)
