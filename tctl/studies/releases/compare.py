@@ -41,9 +41,9 @@ def compare_releases(
     """Estimate each release's mean score and its change, from the ratings and the unrated dialogues together.
 
     Content predicts each score, and the ratings correct those predictions, so poor ones add no bias. Kinds of
-    dialogue that are rated less often weigh more. The intervals allow for any score of a cut-off dialogue, or
-    of a kind that is never rated, such as hang-ups. A release with more of that kind is never called better,
-    and one with under 10 ratings, or rated groups, gets no verdict.
+    dialogue that are rated less often weigh more. A cut-off dialogue, or one of a kind that is never rated,
+    such as a hang-up, may have any score in the range of the log's ratings. A release with more of that kind
+    is never called better, and one with under 10 ratings, or rated groups, gets no verdict.
 
     Nothing can show that the unhappy rate less often if their dialogues look like everyone else's. A change
     in who calls is taken for a change in the bot, unless callers get a release at random.

@@ -12,6 +12,7 @@ from scipy import stats
 import tctl
 from benchmarks.release_errors import compared, in_world
 from tctl.simulate import shop_chats
+from tctl.studies.releases.compare import _Judge
 from tests.worlds.releases import WORLDS, calls, chats, renamed
 
 
@@ -114,9 +115,11 @@ def test_raters_who_differ_between_releases_give_no_verdict():
     assert found.interval[0] < truth[1] < found.ratings_interval[0]
 
 
-def test_a_change_allows_for_raters_who_only_seem_to_differ():
-    found = in_world("The same, with as many ratings as in v1", 30)
-    assert found["Change held"] >= 0.9
+def test_a_change_allows_for_raters_who_only_seem_to_differ(monkeypatch):
+    world = "The same, with as many ratings as in v1"
+    found = in_world(world, 30)
+    monkeypatch.setattr(_Judge, "_allowing_for", lambda self, flattery, change: change)
+    assert found["Change held"] > in_world(world, 30)["Change held"] + 0.1
 
 
 def test_a_rating_that_is_spoken_in_the_chat_is_not_taken_for_a_prediction():
