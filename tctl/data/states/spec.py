@@ -29,6 +29,8 @@ class States:
         learn: Learn states and actions from what was said and done. `features` then defaults to two new
             columns: "outlook", for how the dialogue is going, and "heard", for the kind of thing that the
             user last said. `final` defaults to the first. A plain reply is named by its kind of wording.
+            Such a reward pays for wording, so audit it before training on it. The names are saved with the
+            model, and quote phrases that ten groups share, so give each person's chats one `group`.
 
     Example:
         >>> import tctl
