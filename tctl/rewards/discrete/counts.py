@@ -77,7 +77,7 @@ class CountedLog:
                 f"{lengths['longest'] if monte_carlo else lengths['cap']:,} turns. Raise gamma{remedy}."
             )
 
-        key = cls, *rules, scale["gamma"], scale["floor"], monte_carlo
+        key = _count, *rules, scale["gamma"], scale["floor"], monte_carlo
         return once(key, lambda: cls._counted(corpus, states, ratings, scale, powers, rules, n_threads))
 
     @classmethod

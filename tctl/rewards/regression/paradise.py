@@ -126,7 +126,7 @@ class Paradise(RegressionModel):
         flags = np.bincount(cell, minlength=n_finals * len(success)).reshape(n_finals, -1)[:, flagged]
         n_flagged, successes = flags.sum(axis=1), (flags * success[flagged]).sum(axis=1)
         rate = successes / np.maximum(n_flagged, 1)
-        rate[n_flagged == 0] = successes.sum() / max(n_flagged.sum(), 1)
+        rate[n_flagged == 0] = successes.sum() / max(int(n_flagged.sum()), 1)
 
         # Each term is an effect, its amounts for a weight of 1, and its measure in each dialogue that ended.
         terms = [

@@ -6,7 +6,7 @@ have a column for each outcome and the fold's own scale of scores, which the fit
 """
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -37,6 +37,11 @@ class _Request(NamedTuple):
     outcomes: Flags
     scored: bool
     usual_length: float
+
+    def equals(self, other: _Request) -> bool:
+        """The columns, which may be large, are compared last."""
+        pairs: Iterable[tuple[Any, Any]] = zip(self[::-1], other[::-1], strict=True)
+        return all(np.array_equal(ours, theirs) for ours, theirs in pairs)
 
 
 class _Sums(NamedTuple):
@@ -146,7 +151,7 @@ class FoldedLog:
     def _find(self, request: _Request) -> _Asked:
         with self._lock:
             for asked in self._asked:
-                if all(map(np.array_equal, asked.request[::-1], request[::-1], strict=True)):
+                if asked.request.equals(request):
                     return asked
             asked = _Asked(request, [threading.Lock() for _ in range(self._n_folds)], {})
             self._asked.append(asked)
