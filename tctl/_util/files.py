@@ -5,13 +5,15 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Buffer, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from tctl._util.types import FilePath
 from tctl.errors import InputError
+
+_MOST_UNSYNCED_BYTES = 128 << 20
 
 
 def checked_path(path: FilePath) -> Path:
@@ -40,6 +42,20 @@ class _Onward(io.FileIO):
         return False
 
 
+class _Draft(io.FileIO):
+    """Goes to the disk as it grows, because Ctrl-C has to wait for an fsync."""
+
+    _n_unsynced = 0
+
+    def write(self, data: Buffer, /) -> int:
+        n_written = super().write(data)
+        self._n_unsynced += n_written
+        if self._n_unsynced >= _MOST_UNSYNCED_BYTES:
+            os.fsync(self.fileno())
+            self._n_unsynced = 0
+        return n_written
+
+
 @contextmanager
 def replacing(path: FilePath) -> Iterator[IO[bytes]]:
     """A file that takes the place of `path` once it is complete. After any failure the old one is whole."""
@@ -56,7 +72,7 @@ def replacing(path: FilePath) -> Iterator[IO[bytes]]:
     target = target.resolve()
     draft = target.with_name(f".tctl-{secrets.token_hex(8)}.part")
     try:
-        with open(draft, "xb") as file:
+        with io.BufferedWriter(_Draft(draft, "xb")) as file:
             if target.exists():
                 shutil.copymode(target, draft)
             yield file

@@ -5,6 +5,7 @@ dialogue that is kept. Those for `Corpus.content` are left to `content`.
 """
 
 from contextlib import closing
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -110,10 +111,8 @@ def assemble(
 
 def refuse_totals(log: MergedLog) -> None:
     """Most totals rows lack an id or an action. This finds one that has a count or a dash for its action."""
-    spellings = [case(word) for word in _TOTALS for case in (str.lower, str.capitalize, str.title, str.upper)]
-    names = pa.array([word + end for word in spellings for end in ("", ":", " :")], log.ids.type)
     n_files = len({runs.place.source for runs in log.runs})
-    for dialogue in np.flatnonzero(compute.is_in(log.ids, names)):
+    for dialogue in np.flatnonzero(compute.is_in(log.ids, _names_of_totals(log.ids.type))):
         rows = np.zeros(log.starts[-1], np.bool_)
         rows[log.starts[dialogue] : log.starts[dialogue + 1]] = True
         action = log.action_of_pair[log.per_row["pair"]]
@@ -125,6 +124,12 @@ def refuse_totals(log: MergedLog) -> None:
         if not is_real and rows.sum() <= n_files:
             problem = "looks like a totals row. Delete it if it is a total, or give it another id."
             log.refuse(rows, log.request.dialogue, problem)
+
+
+@cache
+def _names_of_totals(text_type: Any) -> Any:
+    spellings = [case(word) for word in _TOTALS for case in (str.lower, str.capitalize, str.title, str.upper)]
+    return pa.array([word + end for word in spellings for end in ("", ":", " :")], text_type)
 
 
 def _words_for_no_action(log: MergedLog, continued: Flags) -> dict[int, str]:

@@ -89,7 +89,7 @@ def _write_parquet(table: Any, file: IO[bytes], in_batches: Callable[..., Iterat
     from pyarrow import parquet
 
     def is_coded(column: Any) -> bool:
-        return pa.types.is_dictionary(column.type)
+        return bool(pa.types.is_dictionary(column.type))
 
     # Parquet would store the whole dictionary with every group of rows, and takes only one of text as it is.
     texts = [name for name in table.column_names if _value_type(table[name]) == pa.string()]

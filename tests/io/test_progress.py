@@ -1,13 +1,16 @@
 """Reading and writing a large file show how far they are, and stop at Ctrl-C."""
 
 import gzip
+import os
 import threading
 from contextlib import contextmanager
+from itertools import pairwise
 
 import openpyxl
 import pytest
 
 import tctl
+from tctl._util import files
 from tctl.io import sources, write
 from tctl.io.formats import frames, textfile, workbook
 
@@ -53,6 +56,15 @@ def test_the_bar_of_a_packed_file_counts_its_stored_bytes(bar, tmp_path):
     tctl.read(tmp_path / "log.csv.gz")
     assert min(bar[:-1]) >= 0
     assert sum(bar[:-1]) == pytest.approx(1)
+
+
+def test_a_large_file_goes_to_the_disk_in_parts(bar, tmp_path, monkeypatch):
+    sizes = [0]
+    monkeypatch.setattr(files, "_MOST_UNSYNCED_BYTES", 1 << 18)
+    monkeypatch.setattr(os, "fsync", lambda file: sizes.append(os.fstat(file).st_size))
+    write.save_table(LOG, tmp_path / "log.csv")
+    assert sizes[-1] == (tmp_path / "log.csv").stat().st_size > 1 << 20
+    assert max(after - before for before, after in pairwise(sizes)) < 1 << 19
 
 
 def test_an_error_takes_the_bar_down(bar, tmp_path):
