@@ -40,7 +40,7 @@ class Sentences:
     def are_characters(self, places: Any) -> Flags:
         """Which are from a script without spaces, such as Chinese, where each character passes for a word."""
         words = self.words[places]
-        return np.logical_or.reduce([(low <= words) & (words <= high) for low, high in UNSPACED])
+        return np.asarray(np.any([(low <= words) & (words <= high) for low, high in UNSPACED], axis=0))
 
     def length(self, place: int, n_words: int) -> float:
         """Of a phrase in real words, of which such a character is about half."""

@@ -111,7 +111,8 @@ class SparseRows:
         counts = np.zeros(inputs.listener().n_blocks * N_BUCKETS, np.int32)
         parallel.run(lambda i: products.tally(pieces[i].offsets, pieces[i].columns, counts), len(pieces), 1)
         keys = _common_keys(counts)
-        column_of_key = np.zeros(len(counts), np.int32)
+        column_of_key = counts
+        column_of_key.fill(0)
         column_of_key[keys] = np.arange(1, len(keys) + 1)
         parallel.run(lambda i: products.renumber(*pieces[i][1:], column_of_key), len(pieces), n_threads)
 

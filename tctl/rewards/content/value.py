@@ -1,5 +1,6 @@
 """What a content model learns: the value of a dialogue so far."""
 
+import mmap
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -27,7 +28,9 @@ _LARGEST = 1e12
 
 def table_of(inputs: Inputs, keys: Offsets, weights: Any) -> Lanes:
     """Weights by key, as the kernels look them up. Pages that stay zero take no memory."""
-    table = np.zeros((inputs.listener().n_blocks * N_BUCKETS, N_LANES), np.float32)
+    # `np.zeros` may clear memory that it has used before, which takes longer than a small fit.
+    pages = mmap.mmap(-1, inputs.listener().n_blocks * N_BUCKETS * N_LANES * 4, access=mmap.ACCESS_COPY)
+    table = np.frombuffer(pages, np.float32).reshape(-1, N_LANES)
     table[keys, : weights.shape[1]] = weights
     return table
 

@@ -77,7 +77,7 @@ class Speech:
 
         sentences = np.flatnonzero(chosen)
         dialogues = self._log.dialogue[self._decision[sentences]]
-        fewest = fewest_dialogues(np.count_nonzero(searched[self._log.corpus.offsets[:-1]]))
+        fewest = fewest_dialogues(int(searched[self._log.corpus.offsets[:-1]].sum()))
         for n_words in range(1, _LONGEST_PHRASE + 1):
             keys, places, within = said.recurring(sentences, dialogues, n_words, fewest)
             yield Sightings(
