@@ -45,8 +45,8 @@ def advise(
     """Find the states in which another action would raise the score, as far as one log can show that.
 
     Each change is chosen on four fifths of the groups and measured on the rest. It must also beat what
-    shuffled scores achieve, so noise gives advice in about 1 log of 40. Gains do not add up: make the first
-    change, then ask again.
+    shuffled scores achieve, so noise gives advice in only a few logs of 100. Gains do not add up: make the
+    first change, then ask again.
 
     Only a randomised log shows cause and effect. Log the probability that the system really used, given all
     that it knew, and 1 for a forced action. An action that was not always possible is never proposed.

@@ -152,7 +152,7 @@ def _examples(
             return dialogues
         scores = log.score[dialogues]
         distance = np.abs(scores - np.median(scores))
-        flaws = 2 * np.isin(dialogues, others, kind="table") + log.truncated[dialogues]
+        flaws = 2 * np.isin(dialogues, others, assume_unique=True) + log.truncated[dialogues]
         # Only the few that could come first are sorted.
         rough, last = distance + flaws * (distance.max() + 1), min(_EXAMPLES, len(dialogues)) - 1
         near = np.flatnonzero(rough <= np.partition(rough, last)[last])

@@ -5,6 +5,8 @@ A swap takes the `proposed` pair of a state in place of its `current` one.
 
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -132,13 +134,13 @@ class PairVisits:
         places = [self._logged.indices[self._entries(pair)] for pair in pairs]
         return self.order.take(places[0] if len(pairs) == 1 else np.unique(np.concatenate(places)))
 
-    def _entries(self, pair: int, fold: int | None = None) -> slice:
-        """Where the matrices, which all have the same entries, keep a pair's dialogues or those of a fold."""
-        start, stop = self._logged.indptr[pair : pair + 2].tolist()
-        if fold is not None:
-            ends = np.append(0, self.fold_ends)[fold : fold + 2].astype(self._logged.indices.dtype)
-            start, stop = start + self._logged.indices[start:stop].searchsorted(ends)
-        return slice(start, stop)
+    def _entries(self, pair: int, places: range | None = None) -> slice:
+        """Where the matrices, which all have the same entries, keep a pair's dialogues in some places."""
+        first, stop = self._logged.indptr[pair : pair + 2].tolist()
+        if places is None or len(places) == len(self.order):
+            return slice(first, stop)
+        own = self._logged.indices[first:stop]
+        return slice(*(first + own.searchsorted(np.array([places.start, places.stop], own.dtype))).tolist())
 
     def replaced(self, current: int, proposed: int) -> list[int]:
         """The pairs that a swap must replace together, `current` first.
@@ -163,7 +165,7 @@ class PairVisits:
             until_then[pairs] = others[holding] = 0
             visits = log.cut_offs.later_visits(others, until_then)
             later = float(visits[log.graph.pair_state[pairs]] @ log.mdp.logged[pairs])
-        return float(log.weight[holding].sum() / log.weight.sum()) + later
+        return float(log.weight[holding].sum() / len(log.corpus)) + later
 
     def times_replaced(self, pairs: list[int], proposed: int) -> float:
         """How often per dialogue a swap would act. It may cut a loop short, and is not trusted to add one."""
@@ -177,14 +179,17 @@ class PairVisits:
 
     def sides(self, current: Integers, proposed: Integers) -> Sides:
         """Given a swap for each fold, the sides of each in its own fold's dialogues."""
-        log, runs = self._log, []
-        for fold, swap in enumerate(zip(current.tolist(), proposed.tolist(), strict=True)):
+        log, runs, start = self._log, [], 0
+        by_fold = zip(current.tolist(), proposed.tolist(), self.fold_ends.tolist(), strict=True)
+        for swap, folds in groupby(by_fold, itemgetter(0, 1)):
+            own = range(start, max(end for *_, end in folds))
+            start = own.stop
             taken, instead = (
-                (self._entries(pair, fold) for pair in self.replaced(*swap)),
-                self._entries(swap[1], fold),
+                (self._entries(pair, own) for pair in self.replaced(*swap)),
+                self._entries(swap[1], own),
             )
             runs += [(0, entries, self._logged.data[entries]) for entries in taken]
-            runs.append((1, instead, self._instead(*swap, instead)))
+            runs.append((1, instead, self._instead(swap[0], swap[1], instead)))
         places = np.concatenate([self._logged.indices[entries] for _, entries, _ in runs], dtype=np.int64)
         column: Integers
         dialogues: Integers
