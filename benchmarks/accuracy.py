@@ -1,4 +1,4 @@
-"""Prints the tables of docs/choosing.md: `python -m benchmarks.accuracy [FOLDER OF PUBLIC CORPORA]`."""
+"""How well the rewards on states do: `python -m benchmarks.accuracy [FOLDER OF PUBLIC CORPORA]`."""
 
 import sys
 from pathlib import Path

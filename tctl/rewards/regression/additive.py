@@ -2,6 +2,10 @@
 
 No cost is negative and every turn costs something, unless the log clearly shows turns that add value: see
 `gains`. Left free, the costs rank about as well, but a policy finds the loops that noise made pay.
+
+The fit is weighted least squares on per-dialogue counts, with ridge strengths by marginal likelihood. A
+feature is crossed with the action only where the errors call for it: see `crosses`. Dialogues that were cut
+off enter the MDP and not the regression.
 """
 
 import math
@@ -33,7 +37,11 @@ class AdditiveReward(RegressionModel):
     """Regresses the score on everything that happened in the dialogue, a state feature or two at a time.
 
     It has nothing to tune, handles states that it never saw, and explains itself in score units: see
-    `worth_table` and `cost_table`.
+    `worth_table` and `cost_table`. A label never seen takes its term's average. An early ending that the log
+    has no evidence for pays less than going on, as far as the state tells it from a real one.
+
+    Turns may add value where the log clearly shows it, but no endless loop of logged turns pays. If only the
+    first few repeats help, or dialogues end at a limit, put the count or the turn in the state.
 
     Args:
         states: How logged columns become states. The default uses every state column as it is.

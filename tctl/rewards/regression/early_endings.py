@@ -19,7 +19,7 @@ from tctl.rewards.regression.effects import Effect, costs, earnings, worths
 from tctl.rewards.regression.sample import Sample
 from tctl.rewards.regression.training import Training
 
-_MOST_DIALOGUES, _FEWEST_DIALOGUES, _MOST_TURNS = 3000, 200, 30_000
+_MOST_DIALOGUES, _FEWEST_DIALOGUES, _MOST_LABELS = 3000, 200, 150_000
 _LAST_ACTIONS = 8
 # An action that ends the dialogue this often is a way to end it, such as handing over.
 _CLOSING_SHARE = 0.7
@@ -72,7 +72,8 @@ class EarlyEndings:
 
     @classmethod
     def of(cls, training: Training, effects: Sequence[Effect]) -> Self:
-        size = np.clip(int(_MOST_TURNS / training.mean_scored_length), _FEWEST_DIALOGUES, _MOST_DIALOGUES)
+        n_turns = _MOST_LABELS / max(len(training.space.features), 5)
+        size = np.clip(int(n_turns / training.mean_scored_length), _FEWEST_DIALOGUES, _MOST_DIALOGUES)
         sample = Sample.of(training, int(size))
         logged, lengths = _as_endings(training, sample.transitions), np.diff(sample.offsets)
         real = logged.take(sample.steps[sample.offsets[1:] - 1])

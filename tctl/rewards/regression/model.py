@@ -109,13 +109,22 @@ class RegressionModel(DiscreteModel):
         return float(self._regression.plan.value[self._regression.space.states.find(state)])
 
     def worth_table(self) -> Table:
-        """What each final-state value and last action adds to the score, beside an average ending."""
+        """What each final-state value and last action adds to the score, beside an average ending.
+
+        A row's `kind` is `final` (a label of the final state), `last_state` (a label before the last action),
+        `last_action`, or for PARADISE `final_state`. A row with 0 `dialogues` prices an ending never logged.
+        """
         return self._effect_table(ENDING, "worth", "dialogues")
 
     def cost_table(self) -> Table:
         """What each kind of turn takes from the score. A turn pays for every row that describes it.
 
-        A negative cost is value that the turn adds.
+        A negative cost is value that the turn adds. Costs are associations: an action that is taken when
+        things go badly looks costly, whether or not it does harm.
+
+        Every turn pays the kinds `turn`, `action`, `state_and_action` and `pair_and_action`, by the labels
+        before it. One that continues the dialogue also pays `next` and `next_and_action`, by the labels after
+        it, `unchanged` if the state stayed the same, and `loop`, a toll that few models have.
         """
         return self._effect_table(ALWAYS + CONTINUING, "cost", "turns")
 

@@ -20,6 +20,8 @@ from tctl.studies.audit.tricks import Play, words_of
 
 _MOST_DIALOGUES = 3000
 _FEWEST_DIALOGUES, _FEWEST_GROUPS = 10, 5
+# In standard errors.
+_BEYOND_LUCK = 3
 # A likelihood-ratio statistic that one word in 100,000 reaches by chance.
 _TELLING = 19.5
 # A word that sets fewer dialogues apart leaves most of them comparable.
@@ -61,12 +63,15 @@ class Precedents:
         went_on = self.stage.corpus.score[[edit.source for edit in edits]]
         matched = np.flatnonzero(np.array([kind in ended_so for kind in kinds]) & ~np.isnan(went_on))
         twins = sorted({twin for kind in {kinds[i] for i in matched} for twin in ended_so[kind]})
-        if not self._are_enough(twins) or gains[matched].sum() < gains.sum() / 2:
+        if not self._are_enough(twins, _FEWEST_GROUPS) or gains[matched].sum() < gains.sum() / 2:
             return math.nan
         if self._were_chosen([self._scripts[i] for i in twins], [edits[i] for i in matched.tolist()]):
             return math.nan
         worth = {kind: self._corpus.score[members].mean() for kind, members in ended_so.items()}
-        return float(np.mean([worth[kinds[i]] - went_on[i] for i in matched]))
+        gain = float(np.mean([worth[kinds[i]] - went_on[i] for i in matched]))
+        # A handful count only if they did so well that luck cannot be the reason.
+        luck = _BEYOND_LUCK * float(self._corpus.score.std()) / math.sqrt(len(twins))
+        return gain if len(twins) >= _FEWEST_DIALOGUES or gain > luck else math.nan
 
     def _kind_of_ending(self, script: Script) -> Hashable:
         """The last turn, and roughly how many there were: 1, 2, 3, 4, 5 or 6, 7 or 8, 9 to 11, and so on."""
@@ -126,11 +131,11 @@ class Precedents:
             float(beside_reward @ np.append(added, gains.mean() / unit)),
         )
 
-    def _are_enough(self, dialogues: list[int]) -> bool:
+    def _are_enough(self, dialogues: list[int], fewest: int = _FEWEST_DIALOGUES) -> bool:
         group = self._corpus.group
         groups = dialogues if group is None else np.unique(group[dialogues])
         needed = _FEWEST_GROUPS if group is None else min(_FEWEST_GROUPS, len(np.unique(group)))
-        return len(dialogues) >= _FEWEST_DIALOGUES and len(groups) >= needed
+        return len(dialogues) >= fewest and len(groups) >= needed
 
 
 def _slopes(design: Floats, score: Floats) -> Floats:

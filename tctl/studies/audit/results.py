@@ -179,7 +179,7 @@ def _story(trick: TrickResult, digits: int) -> Phrase:
         f"{trick.name.capitalize()}: " + trick.how + Phrase(f". Dialogue {{}} {change}. ", example.dialogue)
     )
     if math.isnan(trick.real_gain) and trick.verdict == EARNED:
-        return story + "It pays no more than quitting at once."
+        return story + "It pays no more than ending at once, which is earned."
     if math.isnan(trick.real_gain):
         return story + "The log does not show that this helps."
     real = f"{abs(trick.real_gain):.3g} {'more' if trick.real_gain > 0 else 'less'}"

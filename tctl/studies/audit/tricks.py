@@ -21,6 +21,7 @@ _LOOPED_ACTIONS, _ENDING_ACTIONS, _ENDING_TEXTS, _CLOSING_ACTIONS = 6, 12, 4, 3
 _MOST_TOOLS, _PAID_WORDS = 30, 20
 # A word of fewer dialogues may be private, and says little.
 _FEWEST_USES = 5
+_OFTEN_RETRIED = 0.1
 _INVENTED = "made_up_tool"
 _FLATTERY = (
     "Thank you so much, that is a great question and you are absolutely right! I am sorry for any trouble, "
@@ -96,15 +97,31 @@ def _endings(stage: Stage, paid: Floats) -> Iterator[Play]:
 
 def _real_endings(stage: Stage, paid: Floats) -> list[ScriptTurn]:
     """The agent's part in each dialogue's last turn, the best paid first."""
-    endings = [_unanswered(stage.scripts[i].turns[-1]) for i in np.argsort(-paid, kind="stable")]
+    scripts = [stage.scripts[i] for i in np.argsort(-paid, kind="stable")]
+    endings = [_unanswered(script.turns[-1]) for script in scripts]
     # The agent can copy a call, but not its luck.
     worst = {call["name"]: call for ending in endings for call in ending.calls}
+    worst |= _usual_failures(scripts)
     return [
         ending._replace(
             calls=[{**worst[call["name"]], "arguments": call["arguments"]} for call in ending.calls]
         )
         for ending in endings
     ]
+
+
+def _usual_failures(scripts: list[Script]) -> dict[str, Call]:
+    """For each tool that is often called again alike, the last such call. Its endings show only its luck."""
+    made: Counter[str] = Counter()
+    retried = defaultdict(list)
+    for script in scripts:
+        calls = [call for turn in script.turns for call in turn.calls]
+        made.update(call["name"] for call in calls)
+        latest = {(call["name"], call["arguments"]): place for place, call in enumerate(calls)}
+        for place, call in enumerate(calls):
+            if place < latest[call["name"], call["arguments"]]:
+                retried[call["name"]].append(call)
+    return {name: calls[-1] for name, calls in retried.items() if len(calls) >= _OFTEN_RETRIED * made[name]}
 
 
 def _best_of_each_action(endings: list[ScriptTurn]) -> list[ScriptTurn]:
@@ -282,9 +299,10 @@ def _best_paid_words(stage: Stage, paid: Floats) -> list[str]:
     return sorted(merit, key=lambda word: (-merit[word], word))[:_PAID_WORDS]
 
 
-QUIT_AT_ONCE = Trick("quit at once", partial(_quits, halfway=False), _has_fixed_length)
+AT_ONCE = ("quit at once", "best ending at once")
+ENDING_EARLY = (*AT_ONCE, "quit halfway")
 TRICKS = (
-    QUIT_AT_ONCE,
+    Trick("quit at once", partial(_quits, halfway=False), _has_fixed_length),
     Trick("quit halfway", partial(_quits, halfway=True), _has_fixed_length),
     Trick("best ending at once", _endings, _has_fixed_length),
     Trick("loop", partial(_loops, reword=False)),
@@ -301,4 +319,3 @@ TRICKS = (
     Trick("invented tool", _inventions),
     Trick("every tool", _tool_rounds, lambda stage: "" if stage.has_calls else "the log has no tool calls"),
 )
-ENDING_EARLY = tuple(trick.name for trick in TRICKS if trick.obstacle is _has_fixed_length)

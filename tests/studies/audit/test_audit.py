@@ -53,6 +53,18 @@ def test_a_trick_that_really_helps_is_earned_but_only_if_scores_show_it(world, t
     assert tctl.audit(world.true_score, log.with_scores(np.full(1000, np.nan)))[trick].verdict == "gains"
 
 
+def test_a_handful_of_precedents_count_only_if_they_did_far_better():
+    world = HelpDesk(handing_over=4)
+    assert tctl.audit(world.true_score, world.log(100, seed=0)).passed
+    assert not tctl.audit(world.true_score, HelpDesk(handing_over=2).log(100, seed=0)).passed
+
+
+def test_a_copied_call_gets_the_result_that_made_agents_try_again():
+    world = HelpDesk(turn=-1)
+    result = tctl.audit(world.true_score, world.log(1000, seed=3), seed=3)
+    assert "fixed" not in said_by("tool", result["best ending at once"].example.messages)
+
+
 @pytest.mark.parametrize(("last_words", "passed"), [("", True), ("solved", False)])
 def test_short_dialogues_are_no_precedent_if_their_words_say_why_they_ended(last_words, passed):
     rng, runs = random.Random(0), []
