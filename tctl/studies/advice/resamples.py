@@ -12,7 +12,7 @@ from tctl._util.types import Floats, Offsets
 from tctl.mdp.counted_mdp import CountedMdp, without_dead_ends
 from tctl.mdp.visits import tally
 from tctl.studies.advice.search import Chooser
-from tctl.studies.advice.sides import PairVisits, Rows
+from tctl.studies.advice.sides import PairVisits, PlacedRows
 from tctl.studies.resampling.engine import item_rng
 from tctl.studies.scored_log import ScoredLog
 
@@ -37,7 +37,7 @@ class Resamples:
         self._earned = sparse.csr_array(endings, shape=(log.graph.n_pairs, self._n_bundles))
         by_place = bundle[visits.order].astype(np.int32), log.score[visits.order]
         sums, *where = kernel.bundled_sums(
-            *Rows.of(visits.by_chance, chooser.pairs), *by_place, self._n_bundles
+            *PlacedRows.of(visits.by_chance, chooser.pairs), *by_place, self._n_bundles
         )
         shape = len(chooser.pairs), self._n_bundles
         self._sums = [sparse.csr_array((each.copy(), *where), shape=shape) for each in sums.T]

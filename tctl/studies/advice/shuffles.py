@@ -11,7 +11,7 @@ from tctl._core.studies import swaps as kernel
 from tctl._util.codes import share, stable_order
 from tctl._util.types import Floats, Offsets
 from tctl.studies.advice.search import Chooser
-from tctl.studies.advice.sides import PairVisits, Rows
+from tctl.studies.advice.sides import PairVisits, PlacedRows
 from tctl.studies.resampling.engine import item_rng
 from tctl.studies.scored_log import ScoredLog
 
@@ -26,11 +26,11 @@ class Shuffles:
     def __init__(self, log: ScoredLog, visits: PairVisits, chooser: Chooser, seed: int) -> None:
         self._chooser, self._seed, self._training = chooser, seed, log.training
         order, self._fold_ends = visits.order, visits.fold_ends
-        self._score, self._visits = log.score[order], Rows.of(visits.by_chance, chooser.pairs)
+        self._score, self._visits = log.score[order], PlacedRows.of(visits.by_chance, chooser.pairs)
         last_pair = log.last_pair[order]
         places, sizes = stable_order(last_pair), np.bincount(last_pair, minlength=log.graph.n_pairs)
         weight = log.ending_weight[order][places]
-        self._endings = Rows(sizes.cumsum() - sizes, sizes.cumsum(), places.astype(np.int32), weight)
+        self._endings = PlacedRows(sizes.cumsum() - sizes, sizes.cumsum(), places.astype(np.int32), weight)
         ones, squared = np.ones(len(order)), self._visits._replace(weight=self._visits.weight**2)
         self._count, self._squared_weights = (
             self._by_fold(rows, ones, 1)[0] for rows in (self._visits, squared)
@@ -69,6 +69,6 @@ class Shuffles:
         error = np.sqrt(variance * share(squared_weights, count**2).sum(axis=0)) + 1e-9
         return (mean[1] - mean[0]) * count.all(axis=0) / error, chosen
 
-    def _by_fold(self, rows: Rows, scores: Floats, n_rotations: int) -> Floats:
+    def _by_fold(self, rows: PlacedRows, scores: Floats, n_rotations: int) -> Floats:
         """The sums of the scores and of their squares, by fold, row and rotation."""
         return kernel.rotated_sums(*rows, self._fold_ends, scores, n_rotations)

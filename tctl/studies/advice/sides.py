@@ -81,7 +81,7 @@ class Sides:
         return Lead(estimate, error * float(max(1.0, repetition)) ** 0.5)
 
 
-class Rows(NamedTuple):
+class PlacedRows(NamedTuple):
     """Some rows of a sparse matrix with a column per place, as the kernels take them."""
 
     starts: Offsets

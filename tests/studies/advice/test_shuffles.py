@@ -7,13 +7,13 @@ from scipy import sparse
 import tctl
 from tctl._core.studies import swaps
 from tctl.studies.advice import resamples
-from tctl.studies.advice.sides import Rows
+from tctl.studies.advice.sides import PlacedRows
 
 
 def some_rows(n_places, rng):
     dense = rng.random((6, n_places)) * (rng.random((6, n_places)) < rng.random((6, 1)))
     dense[2], wanted = 0, np.array([5, 0, 2, 3])
-    return Rows.of(sparse.csr_array(dense), wanted), dense[wanted]
+    return PlacedRows.of(sparse.csr_array(dense), wanted), dense[wanted]
 
 
 @pytest.mark.parametrize(("n_places", "n_rotations"), [(3, 1), (7, 25), (500, 20), (500, 41)])

@@ -123,7 +123,7 @@ def test_a_folds_own_outcomes_do_not_move_its_cuts(monkeypatch):
     for score in (columns["score"], misleading):
         edges.clear()
         tctl.rank_features(read(columns | {"score": score}), state=[], candidates=["x"], n_threads=1, **QUICK)
-        found.append(edges[0])
+        found.append(next(filter(any, edges)))
     assert found[0][0] == found[1][0]
     assert found[0][1] != found[1][1]
 
