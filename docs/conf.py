@@ -27,11 +27,10 @@ smartquotes = False  # They would turn an option's two hyphens into a dash.
 
 default_role = "literal"
 add_module_names = False
-autodoc_default_options = {"members": True, "exclude-members": "blocks"}
+autodoc_default_options = {"members": True, "exclude-members": "blocks, section, by_label, around"}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 autodoc_inherit_docstrings = False  # An override would repeat its base.
-autodoc_preserve_defaults = True
 napoleon_use_param = False  # It would repeat a description that several parameters share.
 napoleon_custom_sections = [("Attributes", "params_style")]
 toc_object_entries_show_parents = "hide"
@@ -42,6 +41,7 @@ html_static_path = ["site.css"]
 html_css_files = ["site.css"]
 html_show_copyright = html_copy_source = False
 
+HIDDEN_COLON = "\N{RATIO}"
 PARTS = ["commands", "reading", "rewards", "studies", "simulators", "arrays", "drop-ins"]
 SIDEBAR = {
     "Guides": ["docs/bot-owner", "docs/engineer", "docs/researcher"],
@@ -73,9 +73,21 @@ def append_generated_text(app, page, source):
             source[0] += f"\n{command}\n{'-' * len(command)}\n\n.. code-block:: text\n\n{shown}"
 
 
-def separate_with_colons(app, kind, name, value, options, lines):
-    """Napoleon puts two hyphens after a parameter, and counts on smart quotes to make a dash of them."""
-    lines[:] = [line.replace("** -- ", "**: ") for line in lines]
+def hide_colons(app, kind, name, value, options, lines):
+    """Napoleon would take what stands before a colon for the type of a property or a returned value."""
+    for i, line in enumerate(lines):
+        if (i == 0 and kind in ("property", "data")) or (i > 0 and lines[i - 1].strip() == "Returns:"):
+            lines[i] = line.replace(":", HIDDEN_COLON)
+
+
+def show_colons(app, kind, name, value, options, lines):
+    """Also after a parameter, where Napoleon counts on smart quotes to make a dash of two hyphens."""
+    lines[:] = [line.replace(HIDDEN_COLON, ":").replace("** -- ", "**: ") for line in lines]
+
+
+def skip_fields(app, kind, name, member, skip, options):
+    """A class lists its public fields under `Attributes:`. Comments on the others are for maintainers."""
+    return True if kind == "class" and not (callable(member) or hasattr(member, "__get__")) else None
 
 
 def link_public_names(app, tree, page):
@@ -97,6 +109,8 @@ def write_front_page(app, error):
 
 def setup(app):
     app.connect("source-read", append_generated_text)
-    app.connect("autodoc-process-docstring", separate_with_colons, priority=600)
+    app.connect("autodoc-process-docstring", hide_colons, priority=400)
+    app.connect("autodoc-process-docstring", show_colons, priority=600)
+    app.connect("autodoc-skip-member", skip_fields)
     app.connect("doctree-resolved", link_public_names)
     app.connect("build-finished", write_front_page)

@@ -31,17 +31,20 @@ REPLY = "reply"
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Content:
-    """Columns by name. Text, calls and labels are Arrow arrays, and numbers are NumPy arrays."""
+    """A corpus's columns by name. Text, calls and labels are Arrow arrays, and numbers are NumPy arrays.
 
-    #: Per decision, and known to a live agent.
+    Attributes:
+        text, numbers: Per decision, and known to a live agent.
+        calls: Per decision, a list of its tool calls. None if the log has none.
+        opening_text, opening_numbers: Per dialogue, those columns as they were before the first decision.
+        hidden, keep: Per dialogue, numbers that are known only afterwards, and labels to slice by.
+    """
+
     text: Mapping[str, Any] = field(default_factory=dict)
     numbers: Mapping[str, Floats] = field(default_factory=dict)
-    #: Per decision, a list of `call_type()`. None if the log has no tool calls.
-    calls: Any = None
-    #: Per dialogue, the columns of `text` and `numbers` as they were before the first decision.
+    calls: Any = None  # Lists of `call_type()`.
     opening_text: Mapping[str, Any] = field(default_factory=dict)
     opening_numbers: Mapping[str, Floats] = field(default_factory=dict)
-    #: Per dialogue: numbers that are known only afterwards, and labels to slice by.
     hidden: Mapping[str, Floats] = field(default_factory=dict)
     keep: Mapping[str, Any] = field(default_factory=dict)
     #: By column of `keep`, how many dialogues with each label the reader left out for having no decision.

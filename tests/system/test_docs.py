@@ -105,7 +105,7 @@ def results_of(public):
 
 def test_the_reference_has_every_public_name_and_what_it_returns():
     source = "".join(map(text_of, ROOT.glob("docs/reference/*.rst")))
-    listed = re.findall(r"^\.\. auto\w+:: ([\w.]+)(?:\(\))?$(?!\n +:no-members:)", source, re.MULTILINE)
+    listed = re.findall(r"^\.\. auto\w+:: ([\w.]+)(?:\(\)$|$(?!\n +:no-members:))", source, re.MULTILINE)
     entries = {name: pkgutil.resolve_name(name) for name in listed}
     entries |= {name: value for name, value in PUBLIC.items() if name.rpartition(".")[0] in entries}
     assert sorted(PUBLIC.keys() - entries.keys()) == []

@@ -27,7 +27,7 @@ from tctl.rewards.with_states import ModelWithStates
 
 @dataclasses.dataclass(eq=False, repr=False, kw_only=True)
 class DiscreteModel(ModelWithStates):
-    """A model whose reward depends on a state, an action and the next state. It learns a `Reward`."""
+    """A model whose reward depends on a state, an action and the next state, and which has a policy."""
 
     _reward_type: ClassVar[type[Reward]]
 

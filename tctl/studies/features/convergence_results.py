@@ -23,7 +23,7 @@ class Convergence(Result):
     Attributes:
         sizes: the number of groups in each cut.
         states: the labels of the whole corpus's states, which are the columns of `values`.
-        values: V. A state that is rare in a cut has the pooled state's. NaN if no order gave it one.
+        values: each state's V. One that is rare in a cut has the pooled state's. NaN if no order gave it one.
         diffs: the number of states whose action is not the one that the whole corpus gives.
         ecr, held_out_ecr: the policy's expected cumulative reward on the cut's own groups, and on the others.
             The last cut has no others, and those just before it are noisy.
