@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from tctl import _core  # noqa: F401  It says at once if a checkout needs building.
+import tctl._core  # noqa: F401  It says at once if a checkout needs building.
 from tctl._version import __version__
 
 if TYPE_CHECKING:
