@@ -111,7 +111,7 @@ class EarlyEndings:
         plan, shares = way * n_bands + when, count / width[when] / len(lengths)
         if finals.farewells:
             made_up = Endings(*map(np.concatenate, zip(made_up, finals.with_farewells(made_up), strict=True)))
-            group, when, expected = (np.tile(each, 2) for each in (group, when, expected / 2))
+            group, when, expected = np.tile(group, 2), np.tile(when, 2), np.tile(expected / 2, 2)
             shares = np.append(shares, _FAREWELL_CHANCE * shares)
             plan = np.append(plan, plan + len(ways) * n_bands)
         doubted = _unprecedented(real, _band(lengths), residuals, made_up, when, expected) & (expected > 0)
