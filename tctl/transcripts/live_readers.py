@@ -3,12 +3,15 @@
 import math
 from abc import ABC, abstractmethod
 from bisect import bisect_right
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from tctl._util.types import Floats
 from tctl.data.layout import Layout
+from tctl.data.states.row_encoder import RowEncoder
 from tctl.errors import InputError
 from tctl.rewards import DiscreteModel
 from tctl.rewards.content.inputs import is_agents
@@ -16,7 +19,7 @@ from tctl.rewards.content.value import ContentValue
 from tctl.rewards.recoding.recoding import Recoding
 from tctl.transcripts import fields
 from tctl.transcripts.bookmark import BEGINNING, RunningChat
-from tctl.transcripts.decisions import default_state
+from tctl.transcripts.decisions import FEATURES, default_state
 from tctl.transcripts.features import OwnStates
 from tctl.transcripts.messages import Message
 from tctl.transcripts.values import label
@@ -73,7 +76,7 @@ class StateReader(Reader):
 
 
 #: A decision, what the user said after it, the state and numbers then, and whether it ended the dialogue.
-type _Turn = tuple[Message, str | None, dict[str, Any], list[float], bool]
+type _Turn = tuple[Message, str | None, tuple[Any, ...], Sequence[float], bool]
 
 
 class ContentReader(Reader):
@@ -103,14 +106,14 @@ class ContentReader(Reader):
         self.n_known = 0
 
     def read(self, done: bool) -> None:
-        chat, running, inputs, values = self._chat, self._running, self._inputs, self.values
-        first, marked = chat.start.n_decisions, chat.bookmark.n_decisions
+        chat, running, own, values = self._chat, self._running, self._own, self.values
+        first, marked, rows = chat.start.n_decisions, chat.bookmark.n_decisions, chat.rows
         decisions, heard = self.decisions, self.heard = _exchanges(chat.messages)
-        numbers, last = self._numbers(), len(decisions)
-        turns = [
-            (decision, heard[i], self.state(first + i), numbers[i], done and i == last)
-            for i, decision in enumerate(decisions, 1)
-        ]
+        last, turns = len(decisions), []
+        numbers = self._numbers() if self._inputs.numbers else [()] * (last + 1)
+        for i in range(1, last + 1):
+            state = tuple(own.at(first + i).items()) if own else rows[first + i][:-1]
+            turns.append((decisions[i - 1], heard[i], state, numbers[i], done and i == last))
         n_known = len(self._since_mark)
         if chat.start is BEGINNING:
             running.open([None if is_own else heard[0] for is_own in self._is_agents], numbers[0])
@@ -119,11 +122,11 @@ class ContentReader(Reader):
             running.back_to_mark()
             n_known = 0
         del values[first + n_known + 1 :]
-        for i, (decision, answer, state, given, is_last) in enumerate(turns[n_known:], first + n_known):
+        for i in range(first + n_known, first + last):
+            decision, answer, state, given, is_last = turns[i - first]
             if i == marked:
                 running.mark()
-            labels = inputs.actions.code_values({inputs.actions.names[0]: chat.rows[i][-1]})
-            labels += inputs.states.code_values(state)
+            labels = _label_codes(self._inputs.actions, self._inputs.states, rows[i][-1], state, not own)
             texts = [decision.text if is_own else answer for is_own in self._is_agents]
             values.append(self._value.spread * running.turn(texts, decision.calls, labels, given, is_last))
         self._since_mark, self.n_known = turns[marked - first :], n_known
@@ -139,11 +142,9 @@ class ContentReader(Reader):
         is_waiting = bool(said) and said[-1].role == "assistant" and not done
         return self._value.mean + self.values[-2 if is_waiting else -1]
 
-    def _numbers(self) -> list[list[float]]:
+    def _numbers(self) -> Sequence[Sequence[float]]:
         """Per row that was just read, each number's last value in the messages since the row before."""
         chat, paths = self._chat, self._inputs.numbers
-        if not paths:
-            return [[]] * len(self.heard)
         numbers = [[math.nan] * len(paths) for _ in self.heard]
         for column, path in enumerate(paths):
             for at in range(chat.start.n_messages, len(chat.logged)):
@@ -203,6 +204,15 @@ class LearntStateReader(StateReader):
 
     def action(self, i: int) -> str:
         return self._actions[i]
+
+
+@lru_cache(maxsize=4096)
+def _label_codes(
+    actions: RowEncoder, states: RowEncoder, action: str, state: tuple[Any, ...], is_default: bool
+) -> tuple[int, ...]:
+    """A default state is its values, and any other its names and values."""
+    named = dict(zip(FEATURES, state, strict=True) if is_default else state)
+    return actions.code_values({actions.names[0]: action}) + states.code_values(named)
 
 
 def _exchanges(messages: list[Message]) -> tuple[list[Message], list[str | None]]:

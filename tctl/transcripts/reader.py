@@ -321,7 +321,8 @@ class _ChatLog:
 
     def _numbers_in(self, chats: dict[int, list[Any]], ends: list[list[int]]) -> dict[str, Floats]:
         """Per row, each number's last value in the messages since the row before."""
-        messages, rows, places, n_rows = [], [], [], 0
+        messages: list[dict[str, Any]] = []
+        rows, places, n_rows = [], [], 0
         with_keys: dict[tuple[str, ...], list[int]] = {}
         for (index, logged), turns in zip(chats.items(), ends, strict=True):
             for at, message in enumerate(logged):

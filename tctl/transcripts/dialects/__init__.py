@@ -46,7 +46,10 @@ def message_list(messages: Any) -> list[Any]:
 def neutral(logged: list[Any], format: str = "auto", start: int = 0) -> list[Message]:
     """The messages from `start` on, with each call's result filled in."""
     messages = unpaired(logged, format, start)
-    pair(messages)
+    for message in messages:
+        if message.role == "tool":
+            pair(messages)
+            break
     return messages
 
 
