@@ -34,7 +34,7 @@ FOR_USERS = {
     "tctl_advise_on_1M_calls": "`tctl advise`, the same table",
     "tctl_score_on_1M_calls": "`tctl score --turns`, the same table",
     "read_transcripts[jsonl_3000]": "Reading 3,000 chats in OpenAI's format",
-    "read_transcripts[jsonl_1000_other_dialects]": "Reading 1,000 chats in other formats",
+    "read_3000_transcripts[anthropic]": "Reading 3,000 chats in Anthropic's format",
     "read_2000_rows[CSV]": "Reading a CSV file of 2,000 rows",
     "fit_content_6M_words": "Fitting `ContentReward`, 6 million words",
     "reward_600_live_messages": "Rewarding 600 live messages",
