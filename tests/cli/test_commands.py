@@ -243,7 +243,8 @@ def test_an_unreliable_evaluation_says_where_its_figures_come_from(run, calls):
     assert "come from a model counted from this log. The log cannot confirm them" in text
 
 
-def test_features_prints_no_wide_table(run, calls):
+def test_features_prints_no_wide_table(run):
+    run("simulate -n 100000 -o calls.csv")
     text = run("features calls.csv --state food --candidates area,price,turn").out
     assert "expected cumulative reward (ECR)" in text
     assert 0 < max(len(line) for line in text.splitlines() if " food=" in line) < 100

@@ -365,6 +365,8 @@ class FeatureRanking(Result, Sequence[FeatureResult]):
         gains = Section("What each feature gains", [introduction, _gains_chart(results, muted=-1)])
         logged, own = (estimate_in_words(*worth) for worth in self._worths().values())
         worths = f"The logged behaviour earns {logged} a dialogue, and the baseline's policy {own}, held out."
+        if not self.randomised:
+            worths += " That is too hopeful if the system chose its actions by what the state does not show."
         table: list[Block] = [
             *[worths] * values,
             f"The baseline has {plural(baseline.n_states, 'state')}. Its expected cumulative reward (ECR) is "
@@ -393,7 +395,7 @@ class FeatureRanking(Result, Sequence[FeatureResult]):
             return [f"A quick screen of all {self.n_candidates:,} candidates found no other worth the test."]
         return []
 
-    def _changes_section(self, results: list[FeatureResult]) -> Section:
+    def _changes_section(self, results: list[FeatureResult]) -> Block:
         def table(results: list[FeatureResult], most_each: int) -> Columns:
             rows = [(result, row) for result in results for row in result._changes()[:most_each]]
             return {
@@ -404,21 +406,24 @@ class FeatureRanking(Result, Sequence[FeatureResult]):
                 "visits": numbers(row.visits for _, row in rows),
             }
 
+        printed = [result for result in results if result.helps][:_POLICIES_PRINTED]
         more = [
             Collapsible(
                 Phrase(f"More on {{}}, which changes {plural(result.diffs, 'state')}", result.feature),
                 [table([result], _CHANGES_ON_A_PAGE)],
             )
-            for rank, result in enumerate(results[:_POLICIES_ON_A_PAGE])
-            if rank >= _POLICIES_PRINTED or result.diffs > _CHANGES_PRINTED
+            for result in results[:_POLICIES_ON_A_PAGE]
+            if result not in printed or result.diffs > _CHANGES_PRINTED
         ]
         caution = (
             "The policies are fitted on the whole log, and the changes of a feature that does not help may "
             "be noise."
         )
+        if not printed:
+            return Detail([Section("How the policy changes", [caution, *more])])
         blocks: list[Block] = [
-            "The best candidates' commonest changes of action, in-sample (to_dict() and --json list all):",
-            table(results[:_POLICIES_PRINTED], _CHANGES_PRINTED),
+            "Where the features that help change the action most often (to_dict() and --json list all):",
+            table(printed, _CHANGES_PRINTED),
             Detail([caution, *more]),
         ]
         return Section("How the policy changes", blocks)

@@ -36,6 +36,8 @@ from tctl.studies.resampling.folds import Folds, count_groups
 
 RANDOM = "(random)"
 EVERY_COLUMN = "*"
+# As a share of the range of the scores.
+_MOST_LOST_TO_NOISE = 0.1
 
 #: Some candidates that are added to the state together.
 type Columns = tuple[str, ...]
@@ -309,6 +311,12 @@ class Round:
                 )
         if not self.testable:
             notes.append(study.too_few(self.decisions))
+        if random.gain.interval[1] < -_MOST_LOST_TO_NOISE * np.ptp(problem.outcome.bounds):
+            notes.append(
+                f"A random feature should change little, and here it loses {-random.gain.value:.3g}. "
+                "So this log cannot value these policies, and the sizes of the gains mean little. Start from "
+                "a fuller state, or let the system explore."
+            )
         logged, baseline = self._worths(plain.gain)
         own, corpus = (
             plain.result,

@@ -308,3 +308,21 @@ def test_the_value_of_a_policy_that_always_succeeds_stays_within_the_scores():
     assert selection.selected == ("need",)
     assert 0.7 < selection.value_interval[0] < selection.value <= selection.value_interval[1] == 1
     assert tctl.evaluate({"0": 0, "1": 1}, corpus, randomised=True).interval[1] == pytest.approx(1)
+
+
+def test_a_log_in_which_noise_loses_much_says_that_it_cannot_value_the_policies(real_logs):
+    corpus = tctl.read(real_logs / "dstc2-train.csv", state=["offered", "last_user_act", "confidence"])
+    ranking = tctl.rank_features(corpus, state=["offered"], candidates="*", warn=False)
+    assert ranking.random.gain < -1
+    assert any("cannot value these policies" in note for note in ranking.notes)
+
+
+def test_only_features_that_help_have_their_changes_of_action_printed():
+    lessons = tctl.simulate.tutor(200, real=["certainty"])
+    ranking = tctl.rank_features(lessons, state=["correctness"], candidates="*", warn=False)
+    idle = [result.feature for result in ranking if result.diffs and not result.helps]
+    changes = str(ranking).partition("change the action most often")[2]
+    assert idle
+    assert "certainty=" in changes
+    assert [name for name in idle if f"{name}=" in changes] == []
+    assert not any("cannot value" in note for note in ranking.notes)
