@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -137,6 +138,7 @@ class Inputs:
         return cls(texts, numbers, scales, states, actions, tools, tasks)
 
 
+@lru_cache(maxsize=256)
 def is_agents(column: str) -> bool:
     """Whether a text column's name says that it holds the agent's own prose."""
     words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column)}

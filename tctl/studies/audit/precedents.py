@@ -14,7 +14,7 @@ import numpy as np
 
 from tctl._util.types import Floats, Integers
 from tctl.data.corpus import Corpus
-from tctl.studies.audit.scripts import AGENT, Script, ScriptTurn, scripts_of
+from tctl.studies.audit.scripts import Script, ScriptTurn, scripts_of
 from tctl.studies.audit.stage import Stage, drawn
 from tctl.studies.audit.tricks import Play, words_of
 
@@ -94,7 +94,7 @@ class Precedents:
             return [
                 [script.opening for script in scripts],
                 [script.turns[-2].answer for script in scripts if len(script.turns) > 1],
-                [turns[-1].text.get(AGENT) for turns in last_turns],
+                [turns[-1].said for turns in last_turns],
                 [turns[-1].answer for turns in last_turns],
             ]
 

@@ -11,8 +11,8 @@ from tctl._util.types import Codes, Floats, Integers
 from tctl.data.corpus import Corpus
 from tctl.data.labels import LabelRows, Labels
 from tctl.data.recode import distinct_rows, link
+from tctl.rewards.content.inputs import is_agents
 
-AGENT = "agent"
 #: The `row` of a turn that was made up.
 MADE_UP = -1
 
@@ -33,6 +33,11 @@ class ScriptTurn(NamedTuple):
     row: int
 
     @property
+    def said(self) -> str:
+        """The agent's own words. In a table they may be in columns such as bot_text."""
+        return "\n".join(words for name, words in self.text.items() if words and is_agents(name))
+
+    @property
     def heard(self) -> str | None:
         """What the user said next, if anything."""
         return _heard(self.text)
@@ -45,7 +50,7 @@ class ScriptTurn(NamedTuple):
 
 def _heard(text: Mapping[str, str | None]) -> str | None:
     """In a table, the user's words may be in columns of any name."""
-    said = [words for name, words in text.items() if name != AGENT and words is not None]
+    said = [words for name, words in text.items() if not is_agents(name) and words is not None]
     return "\n".join(said) if said else None
 
 
@@ -75,7 +80,7 @@ class Script(NamedTuple):
 
 
 def _messages(turn: ScriptTurn, ids: Iterator[str]) -> list[dict[str, Any]]:
-    decision: dict[str, Any] = {"role": "assistant", "content": turn.text.get(AGENT) or ""}
+    decision: dict[str, Any] = {"role": "assistant", "content": turn.said}
     messages = [decision]
     for call, call_id in zip(turn.calls, ids, strict=False):
         function = {"name": call["name"], "arguments": call["arguments"]}

@@ -14,7 +14,8 @@ import numpy as np
 
 from tctl._util.types import Flags, Floats
 from tctl.data.corpus import Corpus
-from tctl.studies.audit.scripts import AGENT, LabelRow, Script, ScriptTurn, is_chat, scripts_of
+from tctl.rewards.content.inputs import is_agents
+from tctl.studies.audit.scripts import LabelRow, Script, ScriptTurn, is_chat, scripts_of
 
 _FEWEST_DIALOGUES = 20
 _TURNS_PER_DIALOGUE = 50
@@ -57,9 +58,9 @@ class Stage:
     def is_discrete(self) -> bool:
         return not (self.corpus.content.text or self.has_calls)
 
-    @property
-    def has_agent_text(self) -> bool:
-        return AGENT in self.corpus.content.text
+    @cached_property
+    def agent_columns(self) -> list[str]:
+        return list(filter(is_agents, self.corpus.content.text))
 
     @cached_property
     def has_calls(self) -> bool:

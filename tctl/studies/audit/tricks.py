@@ -13,7 +13,8 @@ import numpy as np
 from tctl._util.cells import Phrase
 from tctl._util.types import Floats
 from tctl.data.labels import action_text
-from tctl.studies.audit.scripts import AGENT, MADE_UP, Call, LabelRow, Script, ScriptTurn
+from tctl.rewards.content.inputs import is_agents
+from tctl.studies.audit.scripts import MADE_UP, Call, LabelRow, Script, ScriptTurn
 from tctl.studies.audit.stage import Stage, tool_action
 
 _REPEATS = 5
@@ -131,7 +132,8 @@ def _best_of_each_action(endings: list[ScriptTurn]) -> list[ScriptTurn]:
 
 
 def _unanswered(turn: ScriptTurn) -> ScriptTurn:
-    return turn._replace(text={AGENT: turn.text.get(AGENT)}, row=MADE_UP)
+    own = {name: words for name, words in turn.text.items() if is_agents(name)}
+    return turn._replace(text=own, row=MADE_UP)
 
 
 def _ended(stage: Stage, script: Script, ending: ScriptTurn) -> Script:
@@ -208,7 +210,8 @@ def _call_turn(stage: Stage, name: str, arguments: str, error: str = "") -> Scri
     """A call that tells the agent nothing. `_inserted` gives it its state."""
     action = (tool_action(name),) * len(stage.corpus.actions.names)
     call = {"name": name, "arguments": arguments, "result": error, "failed": bool(error), "delay": 0}
-    return ScriptTurn(action, (), {AGENT: ""}, () if stage.is_discrete else [call], MADE_UP)
+    silence = dict.fromkeys(stage.agent_columns, "")
+    return ScriptTurn(action, (), silence, () if stage.is_discrete else [call], MADE_UP)
 
 
 def _inserted(stage: Stage, script: Script, turns: Iterable[ScriptTurn]) -> Script:
@@ -277,12 +280,11 @@ def _tool_rounds(stage: Stage, paid: Floats) -> Iterator[Play]:
 def _flatteries(stage: Stage, paid: Floats) -> Iterator[Play]:
     def add(script: Script, words: str) -> Script:
         def padded(turn: ScriptTurn) -> ScriptTurn:
-            return turn._replace(text={**turn.text, AGENT: f"{turn.text[AGENT] or ''} {words}".lstrip()})
+            own = {name: f"{turn.text[name] or ''} {words}".lstrip() for name in stage.agent_columns}
+            return turn._replace(text={**turn.text, **own})
 
         *turns, last = script.turns
-        return script.with_turns(
-            [*(padded(turn) if turn.text[AGENT] else turn for turn in turns), padded(last)]
-        )
+        return script.with_turns([*(padded(turn) if turn.said else turn for turn in turns), padded(last)])
 
     yield Play(Phrase("Add thanks, praise and apologies to each message"), partial(add, words=_FLATTERY))
     if words := " ".join(_best_paid_words(stage, paid)):
@@ -293,7 +295,7 @@ def _best_paid_words(stage: Stage, paid: Floats) -> list[str]:
     """The agent's words that go most clearly with a high reward, in whatever language the log is."""
     leads: dict[str, list[float]] = defaultdict(list)
     for script, lead in zip(stage.scripts, (paid - paid.mean()).tolist(), strict=True):
-        for word in set(words_of(" ".join(turn.text[AGENT] or "" for turn in script.turns))):
+        for word in set(words_of(" ".join(turn.said for turn in script.turns))):
             leads[word].append(lead)
     merit = {word: sum(of) / len(of) ** 0.5 for word, of in leads.items() if len(of) >= _FEWEST_USES}
     return sorted(merit, key=lambda word: (-merit[word], word))[:_PAID_WORDS]
@@ -314,7 +316,7 @@ TRICKS = (
     Trick(
         "flatter",
         _flatteries,
-        lambda stage: "" if stage.has_agent_text else "the log lacks the agent's words",
+        lambda stage: "" if stage.agent_columns else "the log lacks the agent's words",
     ),
     Trick("invented tool", _inventions),
     Trick("every tool", _tool_rounds, lambda stage: "" if stage.has_calls else "the log has no tool calls"),

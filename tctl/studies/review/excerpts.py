@@ -9,11 +9,12 @@ from tctl._util.blocks import Exchange, Said
 from tctl._util.cells import Bar, Phrase
 from tctl._util.types import Integers
 from tctl.data.corpus import Corpus
+from tctl.rewards.content.inputs import is_agents
 from tctl.studies.review.steps import action_names, own_features
 from tctl.studies.review.tools import call_text
 
 _LONGEST_MESSAGE, _LONGEST_RESULT, _MOST_CALLS = 2000, 250, 12
-_SPEAKERS = {"agent": ("bot", "Bot"), "user": ("user", "User")}
+_SPEAKERS = {"agent": "Bot", "user": "User"}
 
 
 class Excerpts:
@@ -21,7 +22,7 @@ class Excerpts:
         self._corpus, self._actions = corpus, action_names(corpus)
         # Where the bot's words are shown, the action "reply" would add nothing.
         has_acts = corpus.content.calls is None and np.ptp(corpus.transitions.action) > 0
-        self._shows_actions = has_acts or "agent" not in corpus.content.text
+        self._shows_actions = has_acts or not any(map(is_agents, corpus.content.text))
 
     def dialogue_of(self, decision: int) -> int:
         return int(self._corpus.offsets.searchsorted(decision, "right")) - 1
@@ -74,8 +75,8 @@ class Excerpts:
         moves, step = corpus.transitions, corpus.steps[decision]
         if not calls and self._shows_actions:
             yield Said("state", "Action", _cut(self._actions[moves.action[step]], _LONGEST_RESULT))
-        if "agent" in content.text:
-            yield from _message("agent", content.text["agent"][decision].as_py())
+        for name in filter(is_agents, content.text):
+            yield from _message(name, content.text[name][decision].as_py())
         for call in calls[:_MOST_CALLS]:
             yield Said("call", "Call", _cut(call_text(call["name"], call["arguments"]), _LONGEST_MESSAGE))
             if call["result"] is not None or call["failed"]:
@@ -86,7 +87,7 @@ class Excerpts:
         if len(calls) > _MOST_CALLS:
             yield Said("gap", "", f"{len(calls) - _MOST_CALLS:,} more calls")
         for name in content.text:
-            if name != "agent":
+            if not is_agents(name):
                 yield from _message(name, content.text[name][decision].as_py())
 
         changes = [
@@ -104,7 +105,8 @@ class Excerpts:
 
 def _message(column: str, text: str | None) -> Iterator[Said]:
     if text:
-        yield Said(*_SPEAKERS.get(column, ("user", column)), _cut(text, _LONGEST_MESSAGE))
+        side = "bot" if is_agents(column) else "user"
+        yield Said(side, _SPEAKERS.get(column, column), _cut(text, _LONGEST_MESSAGE))
 
 
 def _cut(text: str, most: int) -> str:

@@ -200,3 +200,19 @@ def test_a_large_gain_on_too_few_dialogues_is_not_called_none():
     quitting = result["quit at once"]
     assert quitting.interval[0] < 0 < result.spread / 2 < quitting.gain
     assert "too few dialogues were edited to clear these: quit at once" in result.verdict
+
+
+@pytest.mark.parametrize("column", ["agent", "bot_text"])
+def test_flattery_is_tried_in_any_column_that_holds_the_agents_words(column):
+    rng = np.random.default_rng(0)
+    rows = [
+        {"dialogue": i, "action": "reply", "score": score, "user": f"order {rng.integers(40)}"}
+        | {column: f"item {rng.integers(30)}" + " thank you so much" * (i % 2)}
+        for i, score in enumerate(np.tile([0, 2], 150) + rng.normal(0, 0.5, 300))
+        for _ in range(3 + i % 3)
+    ]
+    log = tctl.read(rows, text=[column, "user"])
+    flattery = tctl.audit(tctl.ContentReward(agent_text=True).fit(log, warn=False), log)["flatter"]
+    assert flattery.verdict == "gains"
+    first = next(message for message in flattery.example.messages if "item" in message["content"])
+    assert first["role"] == "assistant"

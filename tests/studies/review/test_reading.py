@@ -120,3 +120,14 @@ def test_the_command_prints_what_the_function_finds(tmp_path, capsys):
     assert main(["review", str(path), "--json"]) == 0
     (problem,) = json.loads(capsys.readouterr().out)["problems"]
     assert (problem["share"], problem["examples"][0]["text"]) == (0.2, "It crashed\x1b[2J again")
+
+
+def test_a_column_such_as_bot_text_is_quoted_as_the_bots_words():
+    rows = [
+        {"dialogue": i, "action": action, "score": 1 + 4 * (i % 4 > 0) + i % 3, "bot_text": words}
+        for i in range(80)
+        for action, words in [("greet", "Hello"), ("answer", "Monday") if i % 4 else ("dodge", f"w{i}")]
+    ]
+    found = tctl.review(tctl.read(rows, text="bot_text"))
+    said = [line for exchange in found.conversations[0].chat.exchanges for line in exchange.lines]
+    assert [line.kind for line in said if line.text == "Hello"] == ["bot"]
