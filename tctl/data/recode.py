@@ -31,13 +31,6 @@ def link(state: Codes, action: Integers, next_state: Codes, ends: Flags) -> tupl
     return transitions, codes.astype(narrowest(len(rows)))
 
 
-def keep_columns(corpus: Corpus, names: Sequence[str]) -> Corpus:
-    """The corpus with only some state columns. It has fewer transitions, so each later fit is quicker."""
-    if tuple(names) == corpus.features:
-        return corpus
-    return with_columns(corpus, [corpus.states.column(name) for name in names])
-
-
 def with_columns(corpus: Corpus, kept: Sequence[tuple[Labels, Integers]]) -> Corpus:
     """The corpus with other state columns, each of which has a code per row of its present states."""
     states, row = distinct_rows(

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 import tctl
-from tctl.data.recode import compacted, keep_columns
+from tctl.data.recode import compacted, with_columns
 
 PLAIN = tctl.simulate.restaurant(40)
 N = PLAIN.n_decisions
@@ -45,7 +45,7 @@ def assert_in_place(corpus):
         lambda corpus: corpus.take(corpus.lengths > 6).take(slice(None, None, -2)),
         lambda corpus: pickle.loads(pickle.dumps(corpus)),
         lambda corpus: corpus.with_scores(np.arange(40)),
-        lambda corpus: keep_columns(corpus, corpus.features[:1]),
+        lambda corpus: with_columns(corpus, [corpus.states.column(corpus.features[0])]),
         lambda corpus: compacted(corpus.take([5])),
     ],
 )

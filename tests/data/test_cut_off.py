@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import tctl
 from tctl.data.cut_off import trim_dead_ends
-from tctl.data.recode import compacted, keep_columns
+from tctl.data.recode import compacted, with_columns
 from tctl.data.scores.ratings import Ratings
 from tests.inputs.logs import corpus_of, cut_short, dialogue, random_logs
 
@@ -21,7 +21,8 @@ def test_a_cut_off_dialogue_stays_cut_off_and_unscored():
     expected = CALLS.lengths > 6
     assert 0 < cut.n_truncated == expected.sum() < len(cut)
     rescored = cut.with_scores(np.ones(len(cut)))
-    for same in (cut, pickle.loads(pickle.dumps(cut)), keep_columns(cut, cut.features[:1]), rescored):
+    narrow = with_columns(cut, [cut.states.column(cut.features[0])])
+    for same in (cut, pickle.loads(pickle.dumps(cut)), narrow, rescored):
         assert np.array_equal(same.truncated, expected)
         assert np.array_equal(np.isnan(same.score), expected)
     assert np.array_equal(compacted(cut.take(slice(9))).truncated, expected[:9])

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import tctl
+from tctl.data.recode import with_columns
 from tctl.simulate import right_feedback, tutor
 
 
@@ -22,7 +23,8 @@ def test_only_the_right_feedback_raises_the_chance_of_a_correct_answer(real):
     assert [len(column) for column in corpus.states.columns[6:]] == [2, 11]
 
     def per_turn(function):
-        return tctl.turn_rewards(tctl.data.recode.keep_columns(corpus, ["correctness", *real]), function)
+        kept = [corpus.states.column(name) for name in ("correctness", *real)]
+        return tctl.turn_rewards(with_columns(corpus, kept), function)
 
     right = per_turn(lambda state, action, *_: action == right_feedback(state, real)) == 1
     correct = per_turn(lambda state, action, after, done: after["correctness"] == "correct")

@@ -13,7 +13,7 @@ from tctl._core.content.products import N_LANES
 from tctl._core.content.running import RunningValue
 from tctl._core.content.words import N_BUCKETS
 from tctl._util import archive
-from tctl._util.types import Flags, Floats, Offsets
+from tctl._util.types import Floats, Offsets
 from tctl.data.corpus import Corpus
 from tctl.errors import finite_number
 from tctl.rewards.content.inputs import Inputs
@@ -56,10 +56,9 @@ class ContentValue:
         table[Signal.PROGRESS, 2] = table[Signal.VARIETY, 3] = 1
         return table
 
-    def after_decisions(self, corpus: Corpus, n_threads: int | None, done: Flags | None = None) -> Floats:
-        """V after each decision, less the mean. By default a dialogue is `done` where its log says so."""
-        if done is None:
-            done = corpus.steps >= np.int64(corpus.transitions.n_inner)
+    def after_decisions(self, corpus: Corpus, n_threads: int | None) -> Floats:
+        """V after each decision, less the mean."""
+        done = corpus.steps >= np.int64(corpus.transitions.n_inner)
         log = self.inputs.log_of(corpus)
         trace = traced(self.inputs, log, np.arange(len(corpus)), corpus.lengths, self._table, n_threads)
         return self.spread * logged.values(trace, done.view(np.uint8), self.curves)

@@ -6,7 +6,6 @@ from typing import Self
 
 from tctl.data.corpus import Corpus, require_corpus
 from tctl.data.labels import column_names
-from tctl.data.recode import keep_columns
 from tctl.data.states.space import checked_states
 from tctl.data.states.spec import States
 from tctl.errors import InputError, finite_number, tell, whole_number
@@ -65,12 +64,8 @@ class Problem:
         """With each cut-off dialogue shortened until its last state has a value to bootstrap from."""
         return replace(self, outcome=self.outcome.trimmed(self.states))
 
-    def narrowed(self) -> tuple[Corpus, States]:
-        """The corpus and the rules for the state, without any other column."""
-        return keep_columns(self.corpus, self.state), self.narrowed_rules()
-
     def narrowed_rules(self, *extra: str) -> States:
-        """Those for the state and some more columns, which name no other."""
+        """The rules for the state and some more columns, which name no other."""
         names = (*self.state, *extra)
         kept = {*names, *self.corpus.actions.names}
         bins = {name: rule for name, rule in (self.states.bins or {}).items() if name in kept}
