@@ -103,7 +103,10 @@ class LiveRewards:
         return self._reader.rewards(done)
 
     def expected_score(self, messages: Sequence[Any], *, done: bool = False) -> float:
-        """The score that conversations like this one went on to get. It needs a `ContentReward`.
+        """The score that conversations like this one went on to get.
+
+        A model on states gives the mean score of the logged conversations that came to the latest state. Its
+        rewards are measured against the best policy, so they are not the changes in this figure.
 
         An assistant message that nothing has answered yet does not count, unless the conversation is over.
 
@@ -111,13 +114,9 @@ class LiveRewards:
             messages: The conversation so far.
             done: Whether it is over. The result is then the model's prediction.
         """
-        if not isinstance(self._reader, ContentReader):
-            raise InputError(
-                f"expected_score needs a tctl.ContentReward. {type(self._model).__name__} values states "
-                "instead: use model.value(live.state(messages))."
-            )
-        self._catch_up(messages, done)
-        return self._reader.expected_score(done)
+        n_decisions, said = self._catch_up(messages, done), self._chat.messages
+        is_waiting = bool(said) and said[-1].role == "assistant" and not done
+        return self._reader.expected_score(n_decisions - is_waiting, done)
 
     def _catch_up(self, messages: Sequence[Any], done: bool) -> int:
         """Returns the number of decisions so far."""

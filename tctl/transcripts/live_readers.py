@@ -41,6 +41,10 @@ class Reader(ABC):
     @abstractmethod
     def rewards(self, done: bool) -> Floats: ...
 
+    @abstractmethod
+    def expected_score(self, n_decisions: int, done: bool) -> float:
+        """Given only so many of the first decisions."""
+
     def state(self, i: int) -> dict[str, Any]:
         return self._own.at(i) if self._own else default_state(self._chat.rows[i])
 
@@ -69,6 +73,14 @@ class StateReader(Reader):
             before, after = after, self.state(i + 1)
             paid.append(self._step(i, before, after, done and i == n_decisions - 1))
         return np.array(paid)
+
+    def expected_score(self, n_decisions: int, done: bool) -> float:
+        reward = self._model._reward
+        if not (done and n_decisions):
+            return reward.expected_scores.item(reward.space.states.find(self.state(n_decisions)))
+        paid, start = self.rewards(done), (self.state(0), self.action(0), self.state(1))
+        paid[0] = self._model.step_reward(*start, first=True, done=n_decisions == 1)
+        return reward.offset + float(paid @ reward.gamma ** np.arange(n_decisions))
 
     def _step(self, i: int, before: dict[str, Any], after: dict[str, Any], done: bool) -> float:
         first = self._start_bonus and i == 0
@@ -137,10 +149,8 @@ class ContentReader(Reader):
     def rewards(self, done: bool) -> Floats:
         return np.diff(self.values)
 
-    def expected_score(self, done: bool) -> float:
-        said = self._chat.messages
-        is_waiting = bool(said) and said[-1].role == "assistant" and not done
-        return self._value.mean + self.values[-2 if is_waiting else -1]
+    def expected_score(self, n_decisions: int, done: bool) -> float:
+        return self._value.mean + self.values[n_decisions]
 
     def _numbers(self) -> Sequence[Sequence[float]]:
         """Per row that was just read, each number's last value in the messages since the row before."""

@@ -117,7 +117,42 @@ def test_a_model_of_an_event_log_runs_live():
     assert_array_equal(live, model.rewards(corpus.take([0])))
 
 
-def test_other_methods_have_no_expected_score():
-    model = tctl.TCTL().fit(tctl.read_transcripts(conversations(30)), warn=False)
-    with pytest.raises(tctl.InputError, match=r"needs a tctl\.ContentReward"):
-        tctl.LiveRewards(model).expected_score([user()])
+ON_STATES = [
+    tctl.AdditiveReward(),
+    tctl.AdditiveReward(states=tctl.States(min_count=150)),
+    tctl.AdditiveReward(states=tctl.States(learn=True)),
+    tctl.Paradise(),
+    tctl.RewardShaping(gamma=0.9),
+    tctl.TCTL(gamma=0.95),
+]
+
+
+@pytest.mark.parametrize("start_bonus", [False, True])
+@pytest.mark.parametrize("method", ON_STATES, ids=repr)
+def test_a_model_on_states_expects_what_it_goes_on_to_predict(method, start_bonus):
+    chats = tctl.simulate.shop_chats(200)
+    corpus = tctl.read_transcripts(chats)
+    model = method.clone().fit(corpus, warn=False)
+    live, predicted = tctl.LiveRewards(model, start_bonus=start_bonus), model.predict(corpus)
+    at_end = [live.expected_score(chat["messages"], done=True) for chat in chats]
+    assert at_end == pytest.approx(predicted, abs=1e-9)
+    for n_messages in (1, 3, 5):
+        early = np.array([live.expected_score(chat["messages"][:n_messages]) for chat in chats])
+        assert early.mean() == pytest.approx(corpus.score.mean(), abs=0.25 * corpus.score.std())
+    messages = chats[0]["messages"]
+    assert live.expected_score(messages[:2]) == live.expected_score(messages[:1])
+    assert np.isfinite(live.expected_score([]))
+
+
+def test_the_expected_score_is_that_of_the_logged_agent_and_not_the_best():
+    def run(tool, score):
+        messages = [user(), reply(), user(), tool_call(tool), tool_result("ok")]
+        return {"messages": messages, "score": score}
+
+    runs = [run("help", 5)] * 50 + [run("shrug", 1)] * 150
+    model = tctl.AdditiveReward().fit(tctl.read_transcripts(runs), warn=False)
+    live = tctl.LiveRewards(model)
+    assert live.expected_score(runs[0]["messages"][:3]) == pytest.approx(2, abs=0.05)
+    assert live.expected_score(runs[0]["messages"][:1]) == pytest.approx(2, abs=0.05)
+    assert live.expected_score(runs[0]["messages"], done=True) == pytest.approx(5, abs=0.1)
+    assert 1 <= live.expected_score([user(), tool_call("unheard_of"), tool_result("ok")]) <= 5

@@ -16,17 +16,21 @@ import numpy as np
 
 from tctl._core.corpus import steps
 from tctl._util import archive, parallel
+from tctl._util.codes import sum_by
 from tctl._util.sharing import once
 from tctl._util.types import Floats
 from tctl.data.corpus import Corpus
 from tctl.data.states.space import Moves, Space
 from tctl.errors import truth
 from tctl.mdp.corpus_mdp import first_steps
+from tctl.mdp.counted_mdp import UNDISCOUNTED
 from tctl.policies.safe import MIN_COUNT, Evidence, SafePolicy
-from tctl.rewards.discrete.formula import Formula, total, turns_of
+from tctl.rewards.discrete.formula import Formula, Turns, total, turns_of
 from tctl.rewards.discrete.online import Step, online_reward
 
 _DECISIONS_PER_PIECE = 1 << 20
+# Each state is taken to have had this many more scores, all average, so that one score makes no forecast.
+_AVERAGE_SCORES = 2
 
 
 class Terms(NamedTuple):
@@ -71,6 +75,41 @@ class Reward(ABC):
     @cached_property
     def step(self) -> Step:
         return online_reward(self.space, self.gamma, self.formula(False), self.formula(True))
+
+    @cached_property
+    def expected_scores(self) -> Floats:
+        """The mean score of the logged dialogues that came to each state, then the mean of all.
+
+        The counted MDP's values would be far off wherever the state hides how much of a dialogue is left.
+        """
+        evidence = self.evidence()
+        mdp, log = evidence.mdp, evidence.fingerprint
+        lead = np.zeros(mdp.graph.n_states)
+        if (scores := log.pair_scores.get()) is not None:
+            totals = mdp.graph.by_state(mdp.pair_count * scores.mean.mean(axis=0))
+            lead = log.spread * totals / (mdp.visits + _AVERAGE_SCORES / log.scored_share)
+        return self._mean_prediction() + np.append(lead, 0)
+
+    def _mean_prediction(self) -> float:
+        """Of the training log, by its counts. It stands for the mean score, which a model does not keep."""
+        space, mdp = self.space, self.evidence().mdp
+        graph, n_actions = mdp.graph, np.int64(len(space.actions))
+        # The pooled state has no labels.
+        rows = np.vstack([space.states.rows, np.full((1, len(space.states.names)), -1)])
+
+        def turns(pair: Any, after: Any, labels_after: Any) -> Turns:
+            state, action = graph.pair_state[pair], graph.pair_action[pair]
+            return Turns(state, action, after, list(rows[state].T), list(labels_after[after].T), n_actions)
+
+        inner = turns(graph.edge_pair[: graph.n_inner], graph.successor, rows)
+        endings = turns(graph.ending_pair, graph.ending_final, space.finals.rows)
+        going_on, ending = self.formula(False), self.formula(True)
+        at_end = total(ending.own, endings) + self.gamma * total(ending.after, endings)
+        earned = mdp.expect(np.append(total(going_on.own, inner), at_end))
+        (value,) = mdp.values(mdp.logged, earned, min(self.gamma, UNDISCOUNTED))
+        starts = mdp.visits - sum_by(graph.successor, mdp.edge_count[: graph.n_inner], graph.n_states)
+        starts = starts.clip(0)
+        return self.offset + float(np.average(value, weights=starts if starts.any() else None))
 
     def terms(self, corpus: Corpus, moves: Moves | None = None) -> Terms:
         """Pass the corpus's `moves` if they are at hand."""
