@@ -92,13 +92,14 @@ def run(args: Namespace) -> None:
         "n_folds": comparison.n_folds,
         "comparison": comparison.table(),
         "verdict": comparison.verdict,
+        "recommendation": comparison.recommendation,
         "audit": best.audit.to_dict(),
         "notes": (*model.notes, *comparison.doubts),
         "model": args.output,
         "report": args.report,
     }
     fitted = (
-        f"Fitted the {model.name} method on the whole log; its rewards have a discount of {model.discount:g}."
+        f"Fitted the {best.name} method on the whole log; its rewards have a discount of {model.discount:g}."
     )
     saved = "Give -o FILE to save it." if args.output is None else f"Saved {args.output}"
     blocks = [*fit_blocks(corpus, comparison, model), Section("", [f"{fitted} {saved}"])]

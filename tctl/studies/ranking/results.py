@@ -56,6 +56,11 @@ class Ranking:
         """Whether it beats chance by enough to be of use."""
         return self.beats_chance and self.spearman >= NEXT_TO_NOTHING
 
+    @property
+    def is_useful(self) -> bool:
+        """Whether it has a signal, and beats length too."""
+        return self.has_signal and self.beats_length
+
 
 @dataclass(frozen=True, eq=False)
 class MethodResult:
@@ -153,6 +158,32 @@ class Comparison(Result):
             )
         return (*lines, *self._on_gaming())
 
+    @property
+    def recommendation(self) -> str:
+        """What the best method's reward is fit for, in a sentence or two."""
+        overall, within = self.best.overall, self.best.within_groups
+        if math.isnan(overall.interval[0]):
+            return "Do not rely on this reward until it has been checked."
+        if not overall.is_useful and not (within and within.is_useful):
+            return (
+                "Do not rely on this reward yet: it is not shown to beat counting turns. Score more "
+                "dialogues, or log more of what people judge."
+            )
+        if not overall.is_useful:
+            use = "but do not train on it" if self.best.can_be_gamed else "as a trainer does"
+            return (
+                f"Use this reward to compare the dialogues of one group, {use}. Across groups it is not "
+                "shown to beat counting turns."
+            )
+        if self.best.can_be_gamed:
+            return "Use this reward to score logs, but not to train an agent."
+        if within and not within.is_useful:
+            return (
+                "Use this reward to score logs. It is not shown to help a trainer that compares the "
+                "dialogues of one group."
+            )
+        return "Use this reward to score logs or to train an agent."
+
     def _on_gaming(self) -> list[str]:
         """Nothing, unless the method that predicts best failed the audit."""
         leader = self[self.passed_over[0]] if self.passed_over else self.best
@@ -213,7 +244,8 @@ class Comparison(Result):
 
     def blocks(self) -> list[Block]:
         headline, favourable = self._headline()
-        verdict = Verdict(headline, [*self.verdict, *self.doubts], favourable, restated=True)
+        grounds = [*self.verdict, *self.doubts, self.recommendation]
+        verdict = Verdict(headline, grounds, favourable, restated=True)
         blocks: list[Block] = [self._methods_section()] if self.n_folds else []
         if (audit := self.best.audit) is not None:
             section = audit.section(f"the {self.best.name} method")
@@ -227,13 +259,15 @@ class Comparison(Result):
         overall, within = self.best.overall, self.best.within_groups
         if math.isnan(overall.interval[0]):
             return "This log is too small to check a reward", False
+        if within and within.is_useful and not overall.is_useful and not self.best.can_be_gamed:
+            return "The reward beats counting turns within groups, but not clearly overall", False
         if not overall.has_signal:
             return "The reward is not shown to predict the scores", False
         if self.best.can_be_gamed:
             return "The reward can be gamed", False
         if not overall.beats_length:
             return "The reward does not clearly beat counting turns", False
-        if within is not None and not (within.beats_length and within.has_signal):
+        if within is not None and not within.is_useful:
             return "The reward beats counting turns overall, but not clearly within groups", False
         return "The reward ranks dialogues better than counting turns", True
 

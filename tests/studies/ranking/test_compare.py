@@ -1,6 +1,7 @@
 """Cross-validation by group, its intervals and its verdict."""
 
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -103,6 +104,24 @@ def test_a_reward_that_learnt_only_task_difficulty_is_called_out():
         "No method ranks the dialogues within a group clearly better than chance"
     )
     assert "within_groups" in result.table().columns
+    assert "It is not shown to help a trainer" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("overall", "within", "advice"),
+    [
+        (True, True, "to score logs or to train an agent."),
+        (True, False, "Use this reward to score logs. It is not shown"),
+        (False, True, "of one group, as a trainer does. Across groups it is not shown"),
+        (False, False, "Do not rely on this reward yet"),
+    ],
+)
+def test_the_last_line_says_what_the_reward_is_fit_for(overall, within, advice):
+    result = tctl.compare(tctl.simulate.restaurant(300), models=[tctl.AdditiveReward()])
+    rankings = [replace(result.best.overall, beats_length=beats) for beats in (overall, within)]
+    best = replace(result.best, overall=rankings[0], within_groups=rankings[1])
+    result = replace(result, methods=(best,), length=replace(result.length, within_groups=rankings[1]))
+    assert advice in str(result).splitlines()[-1]
 
 
 def test_shaping_wins_a_tie_with_tctl():
