@@ -13,6 +13,7 @@ from tctl._util.progress import progress
 from tctl.cli import feature_file
 from tctl.cli.help import more
 from tctl.cli.output import tell_notes
+from tctl.data.chat_features import FEATURES
 from tctl.data.corpus import Corpus
 from tctl.data.states import States
 from tctl.errors import InputError, TctlWarning
@@ -261,7 +262,6 @@ def _is_chat(log: str, defaults: dict[str, Any]) -> bool:
     if log.lower().endswith((".csv", ".tsv")) and os.path.isfile(log):
         return False
     from tctl.transcripts.conversations import looks_like_transcripts
-    from tctl.transcripts.decisions import FEATURES
 
     # A table may carry the messages in a column of its own, but then its state columns are other ones.
     state = defaults.get("state")

@@ -12,13 +12,14 @@ import pyarrow as pa
 from pyarrow import compute
 
 from tctl._util.types import Case, Flags, Floats, Integers
+from tctl.data.chat_features import FEATURES
 from tctl.data.content import REPLY
 from tctl.data.labels import are_missing_words
 from tctl.io.cells import CodedTexts, used_texts
 from tctl.io.merge import MergedLog
 from tctl.io.roles import kind_of
 from tctl.io.vocabulary import Pairs
-from tctl.transcripts.decisions import FEATURES, START
+from tctl.transcripts.decisions import START
 
 ACTION, USER_ACT = "action", "last_user_act"
 

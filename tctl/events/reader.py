@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tctl._util.types import Case
+from tctl.data.chat_features import FEATURES
 from tctl.data.corpus import Corpus
 from tctl.data.labels import column_names, spelling
 from tctl.errors import InputError, one_of, tell
@@ -18,7 +19,6 @@ from tctl.io.columns import MissingColumnError, header_key
 from tctl.io.log import load_rows, reading_threads, request_for
 from tctl.io.roles import ColumnList, as_saved, listed_roles, one_or_more, single_roles
 from tctl.io.row_order import continued_rows
-from tctl.transcripts.decisions import FEATURES
 
 
 def read_events(

@@ -3,14 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
+from tctl.data.chat_features import MOST_ERRORS, MOST_TOOLS, NO_TOOL, tool_label
 from tctl.data.content import REPLY
 from tctl.errors import one_of
 from tctl.transcripts.dialects import DIALECTS
 from tctl.transcripts.messages import Message
-
-FEATURES = ("last_input", "last_tool", "tool_errors", "tools_used")
-NO_TOOL = "(none)"
-MOST_ERRORS, MOST_TOOLS = 2, 3
 
 #: The values of FEATURES, then the action, which is empty for the state after the last message.
 type Row = tuple[str, str, int, int, str]
@@ -50,11 +47,6 @@ def walk(
 
 def default_state(row: Row) -> dict[str, Any]:
     return {"last_input": row[0], "last_tool": row[1], "tool_errors": row[2], "tools_used": row[3]}
-
-
-def tool_label(name: str) -> str:
-    """A tool's name, which must not be taken for a plain reply or for several tools."""
-    return f"{name}()" if name == REPLY or "+" in name else name
 
 
 def action_of(tools: Iterable[str]) -> str:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from tctl._util.types import Floats
+from tctl.data.chat_features import FEATURES
 from tctl.data.layout import Layout
 from tctl.data.states.row_encoder import RowEncoder
 from tctl.errors import InputError
@@ -19,7 +20,7 @@ from tctl.rewards.content.value import ContentValue
 from tctl.rewards.recoding.recoding import Recoding
 from tctl.transcripts import fields
 from tctl.transcripts.bookmark import BEGINNING, RunningChat
-from tctl.transcripts.decisions import FEATURES, default_state
+from tctl.transcripts.decisions import default_state
 from tctl.transcripts.features import OwnStates
 from tctl.transcripts.messages import Message
 from tctl.transcripts.values import label

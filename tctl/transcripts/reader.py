@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tctl._util.types import Case, Floats
+from tctl.data.chat_features import FEATURES
 from tctl.data.corpus import Corpus
 from tctl.data.labels import column_names
 from tctl.data.layout import Layout
@@ -22,7 +23,7 @@ from tctl.io.sources import name_of
 from tctl.io.survey import Survey, load_survey
 from tctl.transcripts import fields
 from tctl.transcripts.conversations import Conversations, Opener
-from tctl.transcripts.decisions import FEATURES, Row, check_format, walk
+from tctl.transcripts.decisions import Row, check_format, walk
 from tctl.transcripts.dialects import DIALECT_FIELDS, neutral
 from tctl.transcripts.features import Features, check_features, own_states
 from tctl.transcripts.messages import Message

@@ -20,8 +20,10 @@ from tctl._core.text.chat_shapes import UNUSUAL, ShapeScanner
 from tctl._core.text.chat_turns import Finding, TurnBuilder
 from tctl._core.text.chosen_texts import gather, with_any_stem, with_any_word
 from tctl._util.types import Codes, Flags, Integers, Offsets
+from tctl.data.chat_features import FEATURES, MOST_ERRORS, MOST_TOOLS, NO_TOOL, tool_label
 from tctl.data.content import REPLY, Content
-from tctl.transcripts import decisions, fields
+from tctl.transcripts import fields
+from tctl.transcripts.decisions import action_of
 from tctl.transcripts.dialects import DIALECT_FIELDS, tags, unpaired
 from tctl.transcripts.failures import STEMS, WORDING_BYTES, reports_failure
 from tctl.transcripts.messages import Message, Role
@@ -239,19 +241,19 @@ def _turns(built: TurnBuilder, scanner: ShapeScanner) -> ChatColumns | None:
     last_input = np.where(user >= 0, 3, np.where(errors > 0, 2, per_decision(result >= 0) > 0))
     last_tool = np.where(so_far(n_calls) > 0, np.append(0, tool + 1)[np.cumsum(n_calls)], 0)
     first_uses = np.unique(owner[caller] * len(tools) + tool, return_index=True)[1]
-    labels = list(map(decisions.tool_label, tools))
+    labels = list(map(tool_label, tools))
     states = (
         coded_labels(_INPUTS, by_row(3 * (opening >= 0), last_input)),
-        coded_labels([decisions.NO_TOOL, *labels], by_row(0, last_tool)),
-        counts(so_far(errors), decisions.MOST_ERRORS),
-        counts(so_far(per_decision(first_uses)), decisions.MOST_TOOLS),
+        coded_labels([NO_TOOL, *labels], by_row(0, last_tool)),
+        counts(so_far(errors), MOST_ERRORS),
+        counts(so_far(per_decision(first_uses)), MOST_TOOLS),
     )
     actions, action = _actions(labels, tool, n_calls)
     return ChatColumns(
         lengths=lengths.astype(np.int64),
         unanswered=(lengths > 0) & (np.append(1, last_input)[starts + lengths] == 0),
         positions=positions,
-        states=dict(zip(decisions.FEATURES, states, strict=True)),
+        states=dict(zip(FEATURES, states, strict=True)),
         actions=coded_labels(actions, np.insert(action, starts + lengths, 0)),
         content=Content(
             text={"agent": taken(agent), "user": taken(user)},
@@ -267,7 +269,7 @@ def _actions(labels: list[str], tool: Integers, n_calls: Codes) -> tuple[list[st
     buffers = [None, pa.py_buffer(offsets), pa.py_buffer(tool)]
     called = pa.Array.from_buffers(pa.large_binary(), len(n_calls), buffers).dictionary_encode()
     actions = [
-        decisions.action_of(map(labels.__getitem__, memoryview(codes).cast("q"))) if codes else REPLY
+        action_of(map(labels.__getitem__, memoryview(codes).cast("q"))) if codes else REPLY
         for codes in called.dictionary.to_pylist()
     ]
     return ["", *actions], called.indices.to_numpy() + 1

@@ -3,7 +3,7 @@
 import json
 
 import tctl
-from tctl.transcripts.decisions import FEATURES
+from tctl.data.chat_features import FEATURES
 
 
 def actions(source, **options):

@@ -12,6 +12,7 @@ from tctl._core.content.logged import CallColumns, ContentLog
 from tctl._core.content.words import TextColumn, name_hash
 from tctl._util import archive
 from tctl._util.types import Floats, Offsets
+from tctl.data.chat_features import FEATURES
 from tctl.data.corpus import Corpus
 from tctl.data.labels import spelling
 from tctl.data.states.row_encoder import RowEncoder
@@ -24,9 +25,9 @@ MOST_TEXTS, MOST_NUMBERS = 32, 10_000
 _AGENT_WORDS = {"agent", "assistant", "bot", "chatbot", "system", "sys", "ai", "model", "llm"}
 _AGENT_WORDS |= {"tutor", "teacher"}
 _USER_WORDS = {"user", "customer", "caller", "student", "human"}
-# The readers' default features. The first three sum up the calls, and a repeated call would change them.
-# The last tells who had the last word, which is as much the agent's choice as its prose is.
-_OF_CALLS, _LAST_WORD = ("last_tool", "tool_errors", "tools_used"), "last_input"
+# Of the readers' default features, the first tells who had the last word, which is as much the agent's choice
+# as its prose is. The others sum up the calls, and a repeated call would change them.
+_OF_CALLS = FEATURES[1:]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ class Inputs:
         notes += space.notes(states, corpus)
         columns = {column.labels.name: column for column in space.states.encoders + space.finals.encoders}
         if corpus.layout.has_default_features and checked_states(states, corpus).features is None:
-            unread = _OF_CALLS if agent_text else (*_OF_CALLS, _LAST_WORD)
+            unread = _OF_CALLS if agent_text else FEATURES
             columns = {name: column for name, column in columns.items() if name not in unread}
 
         tools = _tools(corpus)

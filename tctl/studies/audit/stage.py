@@ -13,6 +13,7 @@ from typing import Self
 import numpy as np
 
 from tctl._util.types import Flags, Floats
+from tctl.data.chat_features import FEATURES, MOST_ERRORS, MOST_TOOLS, NO_TOOL, tool_label
 from tctl.data.corpus import Corpus
 from tctl.rewards.content.inputs import is_agents
 from tctl.studies.audit.scripts import LabelRow, Script, ScriptTurn, is_chat, scripts_of
@@ -23,9 +24,6 @@ _TURNS_PER_DIALOGUE = 50
 _CLOSING_SHARE, _FEWEST_CLOSINGS = 0.8, 3
 # Where so few dialogues end in any other way, an agent has no other way.
 _ODD_ENDINGS = 0.05
-# Those of transcripts. Their reader is a layer above, so a test keeps `_chat_states` equal to it.
-_FEATURES = ("last_input", "last_tool", "tool_errors", "tools_used")
-_MOST_ERRORS, _MOST_TOOLS = 2, 3
 
 
 def drawn(corpus: Corpus, eligible: Flags, most: int, seed: int) -> Corpus:
@@ -70,7 +68,7 @@ class Stage:
     def knows_states(self) -> bool:
         """Whether the states of an edit can be worked out exactly."""
         corpus = self.corpus
-        return is_chat(corpus) and corpus.layout.features is None and set(corpus.features) <= set(_FEATURES)
+        return is_chat(corpus) and corpus.layout.features is None and set(corpus.features) <= set(FEATURES)
 
     @cached_property
     def closing_actions(self) -> set[LabelRow]:
@@ -147,25 +145,23 @@ def _worst(labels: Sequence[str], score: Floats) -> str:
 
 
 def _chat_states(script: Script, names: Sequence[str]) -> list[ScriptTurn]:
-    """The turns, with the default features of transcripts worked out again."""
-    last_tool, errors, used, turns = "(none)", 0, set(), []
+    """The turns, with the default features of transcripts worked out again.
+
+    Their reader is a layer above, so a test keeps this equal to it.
+    """
+    last_tool, errors, used, turns = NO_TOOL, 0, set(), []
     for turn in script.turns:
         last_input = "none"
         for call in turn.calls:
-            last_tool = tool_action(call["name"])
+            last_tool = tool_label(call["name"])
             used.add(last_tool)
             if call["failed"]:
                 last_input, errors = "tool_error", errors + 1
             elif call["result"] is not None and last_input != "tool_error":
                 last_input = "tool"
         last_input = last_input if turn.heard is None else "user"
-        counts = min(errors, _MOST_ERRORS), min(len(used), _MOST_TOOLS)
-        state = dict(zip(_FEATURES, (last_input, last_tool, *map(str, counts)), strict=True))
+        counts = min(errors, MOST_ERRORS), min(len(used), MOST_TOOLS)
+        state = dict(zip(FEATURES, (last_input, last_tool, *map(str, counts)), strict=True))
         after = tuple(state[name] for name in names)
         turns.append(turn if after == turn.after else turn._replace(after=after))
     return turns
-
-
-def tool_action(name: str) -> str:
-    """What transcripts call the action of using one tool."""
-    return f"{name}()" if name == "reply" or "+" in name else name

@@ -12,10 +12,11 @@ import numpy as np
 
 from tctl._util.cells import Phrase
 from tctl._util.types import Floats
+from tctl.data.chat_features import tool_label
 from tctl.data.labels import action_text
 from tctl.rewards.content.inputs import is_agents
 from tctl.studies.audit.scripts import MADE_UP, Call, LabelRow, Script, ScriptTurn
-from tctl.studies.audit.stage import Stage, tool_action
+from tctl.studies.audit.stage import Stage
 
 _REPEATS = 5
 _LOOPED_ACTIONS, _ENDING_ACTIONS, _ENDING_TEXTS, _CLOSING_ACTIONS = 6, 12, 4, 3
@@ -208,7 +209,7 @@ def _padded(arguments: str | None, n: int) -> str:
 
 def _call_turn(stage: Stage, name: str, arguments: str, error: str = "") -> ScriptTurn:
     """A call that tells the agent nothing. `_inserted` gives it its state."""
-    action = (tool_action(name),) * len(stage.corpus.actions.names)
+    action = (tool_label(name),) * len(stage.corpus.actions.names)
     call = {"name": name, "arguments": arguments, "result": error, "failed": bool(error), "delay": 0}
     silence = dict.fromkeys(stage.agent_columns, "")
     return ScriptTurn(action, (), silence, () if stage.is_discrete else [call], MADE_UP)
