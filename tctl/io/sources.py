@@ -112,19 +112,21 @@ def files_to_read(source: str | os.PathLike[str], formats: set[str], seen: set[s
     return files
 
 
+def partition_cells(folders: tuple[str, ...]) -> dict[str, str]:
+    """The values that folders such as task=7 give, as Hive writes them."""
+    pairs = (folder.split("=", 1) for folder in folders if "=" in folder)
+    return {key: unquote(text).replace("__HIVE_DEFAULT_PARTITION__", "") for key, text in pairs}
+
+
 def _open_partition(path: Path, folders: tuple[str, ...], request: Request, encoding: str) -> Source:
     """A file whose folders, such as group=ann, may give columns that it lacks."""
     if not folders:
         return _open_file(path, request, encoding)
-    given = {
-        header_key(key): unquote(value)
-        for key, is_set, value in (f.partition("=") for f in folders)
-        if is_set
-    }
+    given = {header_key(key): value for key, value in partition_cells(folders).items()}
     # A folder such as reward=shaped is likelier to name an experiment.
     unnamed = {role for role in ("reward", "propensity") if request.optional.get(role) == role}
     cells = {
-        name: given[header_key(name)].replace("__HIVE_DEFAULT_PARTITION__", "")
+        name: given[header_key(name)]
         for name in request.wanted
         if header_key(name) in given and name not in unnamed | request.guessed
     }

@@ -10,7 +10,6 @@ from dataclasses import dataclass
 from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import unquote
 
 import msgspec
 import pyarrow as pa
@@ -21,7 +20,7 @@ from tctl._util.progress import progress
 from tctl.errors import InputError
 from tctl.io.columns import header_key
 from tctl.io.formats.textfile import COMPRESSIONS, TextFile, whole_lines
-from tctl.io.sources import files_in, files_to_read, format_of
+from tctl.io.sources import files_in, files_to_read, format_of, partition_cells
 from tctl.transcripts.dialects import DIALECT_FIELDS
 from tctl.transcripts.records import DEFAULT_FIELD, HALVES, is_bare, records_in
 from tctl.transcripts.scanned import Scanned, Scratch, scanned
@@ -131,7 +130,8 @@ class Opener:
                 )
             if kind in _PARQUET:
                 for file in files:
-                    yield from _in_parquet(file, _partitions(file.relative_to(root_of[file])), _BATCH_SIZE)
+                    folders = file.relative_to(root_of[file]).parts[:-1]
+                    yield from _in_parquet(file, partition_cells(folders), _BATCH_SIZE)
             else:
                 yield from self._in_json(files, kind in _JSON_LINES)
 
@@ -234,12 +234,6 @@ def _size_of(paths: list[Path]) -> int | None:
     """The bytes of text, if the files tell."""
     is_packed = any(path.suffix.lower() in COMPRESSIONS for path in paths)
     return None if is_packed else sum(path.stat().st_size for path in paths) or None
-
-
-def _partitions(file: Path) -> dict[str, str]:
-    """The fields that folders such as task=7 give."""
-    pairs = (folder.partition("=") for folder in file.parts[:-1])
-    return {key: unquote(text).replace("__HIVE_DEFAULT_PARTITION__", "") for key, _, text in pairs if text}
 
 
 def _is_path(item: object) -> bool:
