@@ -4,9 +4,10 @@ A row is one bit of a bitmap, and its number is the count of the bits before it.
 of times, so columns are read through the buffer protocol, which is several times quicker than a memoryview.
 """
 
-from cpython.buffer cimport PyBUF_SIMPLE, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from libc.string cimport memcpy
 
+from tctl._core.runtime.buffers cimport memory_of
 from tctl._core.runtime.scratch cimport Scratch, free_scratch, open_scratch, reserve, reserve_zeros
 from tctl._core.runtime.types cimport i32, i64, u8, u16, u32, u64
 
@@ -77,15 +78,6 @@ cdef int open_column(array, i64 n, i64 itemsize, Py_buffer* view) except -1:
     return 0
 
 
-cdef void* start_of(array) except? NULL:
-    """The memory of a new array, which the caller keeps alive."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_SIMPLE)
-    cdef void* start = view.buf
-    PyBuffer_Release(&view)
-    return start
-
-
 def number(columns, sizes, i64 n, visits):
     """Each row's number, and the last row of each number. With `visits`, a row that has none gets -1.
 
@@ -98,7 +90,7 @@ def number(columns, sizes, i64 n, visits):
         return None
 
     ranks = zeros(n, INT32)
-    cdef u32* key = <u32*>start_of(ranks)
+    cdef u32* key = <u32*>memory_of(ranks)
     cdef Py_buffer view
     cdef u64 n_codes
     for codes, n_codes in zip(columns, sizes, strict=True):
@@ -129,7 +121,7 @@ def number(columns, sizes, i64 n, visits):
         if not sound:
             return None
         examples = empty(n_distinct, INT64)
-        example = <i64*>start_of(examples)
+        example = <i64*>memory_of(examples)
         with nogil:
             for i in range(n):
                 if key[i] != SPOILT:

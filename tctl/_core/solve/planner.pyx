@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from cpython.buffer cimport PyBUF_WRITABLE, PyBuffer_Release, PyObject_GetBuffer
 from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
@@ -13,6 +12,7 @@ from tctl._core.mdp.bellman cimport (
 from tctl._core.mdp.ending_policy cimport find_endings
 from tctl._core.mdp.policy_values cimport evaluate_policy
 from tctl._core.mdp.ragged_mdp cimport ABORTED, CONVERGED, Mdp, Status, largest_size, pair_value
+from tctl._core.runtime.buffers cimport memory_of
 from tctl._core.runtime.interrupts cimport interrupted, raise_abort
 from tctl._core.runtime.scratch cimport Scratch, free_scratch, open_scratch, reserve
 from tctl._core.runtime.thread_team cimport MOST_PARTS, Work, share
@@ -28,14 +28,6 @@ cdef bint succeeded(Status status) except -1:
     if status == ABORTED:
         raise_abort()
     return status == CONVERGED
-
-
-cdef void* memory_of(array) except NULL:
-    """For a new array, which the caller holds. A memoryview takes longer to make than a small copy."""
-    cdef Py_buffer view
-    PyObject_GetBuffer(array, &view, PyBUF_WRITABLE)
-    PyBuffer_Release(&view)
-    return view.buf
 
 
 # One pass over the states, in parts.

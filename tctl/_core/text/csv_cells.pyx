@@ -5,6 +5,7 @@ A quotation mark opens a cell only at its start, and is doubled inside it. A lin
 
 from libc.string cimport memchr, memcpy, memset
 
+from tctl._core.runtime.bits cimport lowest_bit
 from tctl._core.runtime.prefetch cimport prefetch
 from tctl._core.runtime.types cimport i32, i64, u8, u64
 
@@ -12,7 +13,6 @@ import numpy as np
 
 cdef extern from "tctl/_core/text/csv_marks.h" nogil:
     u64 marks_in(const u8* text, u8 separator) noexcept
-    int lowest_bit(u64 bits) noexcept
 
 cdef enum:
     # A copy of constant size needs no call, and the next cell overwrites the excess.

@@ -33,15 +33,3 @@ static inline uint64_t marks_in(const uint8_t *text, uint8_t separator) {
     for (int i = 0; i < 64; i += 16) bits |= marks_in_16(text + i, separator) << i;
     return bits;
 }
-
-#ifdef _MSC_VER
-#include <intrin.h>
-
-static inline int lowest_bit(uint64_t bits) {
-    unsigned long at;
-    _BitScanForward64(&at, bits);
-    return (int)at;
-}
-#else
-#define lowest_bit(bits) __builtin_ctzll(bits)
-#endif

@@ -2,22 +2,8 @@
 
 from libc.string cimport memchr, memcmp, memcpy, strlen
 
+from tctl._core.runtime.bits cimport lowest_bit
 from tctl._core.runtime.types cimport i32, i64, u8, u32, u64
-
-cdef extern from *:
-    """
-    #ifdef _MSC_VER
-    #include <intrin.h>
-    static inline int lowest_bit(unsigned __int64 bits) {
-        unsigned long place;
-        _BitScanForward64(&place, bits);
-        return (int)place;
-    }
-    #else
-    #define lowest_bit __builtin_ctzll
-    #endif
-    """
-    int lowest_bit(u64 bits) noexcept nogil
 
 cdef enum:
     MOST_DEPTH = 64
