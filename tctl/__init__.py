@@ -77,8 +77,8 @@ else:
     _MODULES = {name: module for module, names in _NAMES.items() for name in names.split()}
 
     def __getattr__(name: str) -> object:
-        if name == "simulate":
-            return importlib.import_module("tctl.simulate")
+        if name in ("errors", "io", "rewards", "simulate"):
+            return importlib.import_module(f"tctl.{name}")
         if name not in _MODULES:
             raise AttributeError(f"module 'tctl' has no attribute {name!r}")
         globals()[name] = getattr(importlib.import_module(f"tctl.{_MODULES[name]}"), name)

@@ -291,6 +291,11 @@ def test_importing_tctl_loads_no_heavy_library():
     assert not {"pyarrow", "rich", "pandas", "scipy"} & set(loaded.split())
 
 
+def test_subpackages_can_be_reached_from_a_bare_import():
+    code = "import tctl; tctl.errors.InputError, tctl.io.read, tctl.rewards.METHODS, tctl.simulate.tutor"
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 def test_a_command_imports_only_what_it_needs(tmp_path):
     def loaded(*arguments):
         code = "import atexit, sys, tctl.cli; atexit.register(lambda: print(*sys.modules)); tctl.cli.main()"
