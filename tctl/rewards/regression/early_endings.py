@@ -79,8 +79,8 @@ class EarlyEndings:
         real = logged.take(sample.steps[sample.offsets[1:] - 1])
         place = np.arange(len(sample.steps)) - np.repeat(sample.offsets[:-1], lengths)
         turns = np.flatnonzero(place < np.repeat(lengths - 1, lengths))
-        step, band = sample.steps[turns].astype(np.intp), _band(place[turns] + 1)
-        n_bands = int(_band(lengths.max())) + 1
+        step, band = sample.steps[turns].astype(np.intp), length_band(place[turns] + 1)
+        n_bands = int(length_band(lengths.max())) + 1
 
         n_labels = [len(encoder.labels) + 1 for encoder in training.space.states.encoders]
         state, _ = rank_rows(list(logged.labels.T + 1), n_labels, len(logged.action))
@@ -107,14 +107,16 @@ class EarlyEndings:
             ended[~closes[: len(ended)]].sum(), ended[last_actions] * (1 + closes[last_actions])
         )
         expected = count * of_way[way] / (2 * len(sample.steps))
-        width = np.bincount(_band(np.arange(1, lengths.max() + 1)))
+        width = np.bincount(length_band(np.arange(1, lengths.max() + 1)))
         plan, shares = way * n_bands + when, count / width[when] / len(lengths)
         if finals.farewells:
             made_up = Endings(*map(np.concatenate, zip(made_up, finals.with_farewells(made_up), strict=True)))
             group, when, expected = np.tile(group, 2), np.tile(when, 2), np.tile(expected / 2, 2)
             shares = np.append(shares, _FAREWELL_CHANCE * shares)
             plan = np.append(plan, plan + len(ways) * n_bands)
-        doubted = _unprecedented(real, _band(lengths), residuals, made_up, when, expected) & (expected > 0)
+        doubted = _unprecedented(real, length_band(lengths), residuals, made_up, when, expected) & (
+            expected > 0
+        )
         early = cls(sample, earned, turns, (by_turn, by_state), made_up, group, plan, shares, 0 * shares)
         early = early.take(doubted)
         return replace(early, gains=_paid(training, effects, early.made_up) - early.skipped(earned))
@@ -144,7 +146,7 @@ def closing_actions(training: Training) -> Flags:
     return share(ended, ended + went_on) >= _CLOSING_SHARE
 
 
-def _band(n_turns: Integers) -> Integers:
+def length_band(n_turns: Integers | int) -> Integers:
     """Lengths that are about the same: 1, 2, 3, 4, 5 or 6, 7 or 8, 9 to 12, and so on."""
     return np.asarray(np.round(3 * np.log(n_turns)), np.intp)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from tctl._util.types import Floats, Integers
 from tctl.data.corpus import Corpus
+from tctl.rewards.regression.early_endings import length_band
 from tctl.studies.audit.scripts import Script, ScriptTurn, scripts_of
 from tctl.studies.audit.stage import Stage, drawn
 from tctl.studies.audit.tricks import Play, words_of
@@ -74,9 +75,9 @@ class Precedents:
         return gain if len(twins) >= _FEWEST_DIALOGUES or gain > luck else math.nan
 
     def _kind_of_ending(self, script: Script) -> Hashable:
-        """The last turn, and roughly how many there were: 1, 2, 3, 4, 5 or 6, 7 or 8, 9 to 11, and so on."""
+        """The last turn, and roughly how many there were."""
         n_turns, last = len(script.turns), script.turns[-1]
-        band = round(3 * math.log(n_turns))
+        band = int(length_band(n_turns))
         if not self.stage.knows_states:
             return band, script.before(n_turns - 1), last.action, last.after
         # The default features of transcripts say nothing that the words do not, and to stop is to stop.
