@@ -57,7 +57,7 @@ def _clocks(log: MergedLog, continued: Flags) -> dict[str, NDArray[Any]]:
         name = min(guessed, key=CLOCKS.index)
         raise InputError(
             f"Cannot tell whether column {name!r} orders the rows, since it does not hold a turn number or "
-            f"an ISO time in each. If it does, pass turn={name!r} (--turn {name}), which names any cell that "
+            f"a time in each. If it does, pass turn={name!r} (--turn {name}), which names any cell that "
             "cannot be read. If each dialogue's rows are in order already, pass turn='' (--turn '')."
         )
     return {name: as_numbers(found[name]) for name in log.request.optional.values() if name in found}

@@ -22,6 +22,16 @@ SPEAKER_COLUMNS = (
     *("speaker", "spk", "who", "role", "sender", "author", "actor", "from", "party", "participant", "side"),
     *("direction", "speaker_type", "speaker_role", "sender_type", "author_type", "author_role"),
 )
+#: By option, what exports often call its column. They are only ever suggested, never taken.
+USUAL_NAMES = {
+    "dialogue": (
+        *("dialogue", "dialogue_id", "dialog_id", "conversation_id", "conversation", "session_id", "session"),
+        *("chat_id", "call_id", "thread_id", "ticket_id"),
+    ),
+    "speaker": SPEAKER_COLUMNS,
+    "text": ("text", "message", "utterance", "content", "body", "message_text"),
+    "score": ("score", "rating", "csat", "satisfaction", "stars"),
+}
 EVENT_LOG_REMEDY = "Read such an event log with read_events(speaker={0!r}) (--speaker {0})."
 #: Some thousands of rows, as Arrow arrays by requested column name.
 type Batch = dict[str, Any]
@@ -66,12 +76,26 @@ def joined_id(columns: list[list[str]]) -> list[str]:
     ]
 
 
+def usual_column(role: str, columns: Iterable[str]) -> str | None:
+    """The column whose name suggests a role, if there is one."""
+    by_key = {header_key(column): column for column in columns}
+    return next((by_key[name] for name in USUAL_NAMES.get(role, ()) if name in by_key), None)
+
+
+def list_columns(columns: Sequence[str]) -> str:
+    return f"The columns are {[name[:60] for name in columns[:40]]}."
+
+
 class MissingColumnError(InputError):
     """Its arguments are the column's name, the problem, the remedy, and the columns that there are."""
 
     def __str__(self) -> str:
         _, problem, remedy, columns = self.args
-        return f"{problem} {remedy} The columns are {[name[:60] for name in columns[:40]]}."
+        return f"{problem} {remedy} {list_columns(columns)}"
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.args[3])
 
     def with_remedy(self, remedy: str) -> InputError:
         """For a command in which another option, or none, named the column."""
@@ -220,14 +244,26 @@ class Request:
         return positions
 
     def _no_column(self, name: str, names: list[str], where: str) -> InputError:
-        close = difflib.get_close_matches(name, [column[:60] for column in names], 1)
-        guess = f" Did you mean {close[0]!r}?" if close else ""
-        role = self.required[name]
+        def guess(missing: str) -> str:
+            usual = usual_column(missing, names)
+            close = [usual] if usual else difflib.get_close_matches(missing, [each[:60] for each in names], 1)
+            return f" Did you mean {close[0]!r}?" if close else ""
+
+        role, keys = self.required[name], set(map(header_key, names))
+        problem = f"{where}: there is no column {name!r}.{guess(name)}"
+        absent = [other for other in self.required if other != name and header_key(other) not in keys]
+        others = "".join(
+            f" Nor is there {other!r}{self._option_for(other)}.{guess(other)}" for other in absent[:5]
+        )
         remedy = f"Name the right one with {role}= (--{role})."
         speakers = [column for column in names if f"speaker:{header_key(column)}" in self.optional]
         if speakers and role == "action":
             remedy += f" Is each row an utterance of either side? {EVENT_LOG_REMEDY.format(speakers[0])}"
-        return MissingColumnError(name, f"{where}: there is no column {name!r}.{guess}", remedy, names)
+        return MissingColumnError(name, problem + others, remedy, names)
+
+    def _option_for(self, name: str) -> str:
+        """Nothing for actions and states, which commands name by various options."""
+        return "" if (role := self.required[name]) in ("action", "state") else f" (--{role})"
 
 
 @dataclass(frozen=True, eq=False)

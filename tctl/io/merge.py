@@ -16,10 +16,11 @@ from tctl._core.text.dialogue_rows import destinations
 from tctl._util.types import Codes, Flags, Integers, Offsets
 from tctl.data.labels import LabelRows
 from tctl.errors import InputError
-from tctl.io.columns import Place, Request
+from tctl.io.columns import BadRowError, Place, Request
 from tctl.io.dialogue_values import DialogueValues, Runs, place_of
 from tctl.io.encode import EncodedBatch
-from tctl.io.roles import kind_of
+from tctl.io.roles import GUESSED, kind_of
+from tctl.io.short_dates import SHORT_DATES, in_order_of_time
 from tctl.io.survey import Survey
 from tctl.io.vocabulary import Pairs
 
@@ -88,6 +89,7 @@ def merge(
     actions, action_of_pair = pairs.label_rows(request.action, request.case)
     del pairs
     starts, per_row = _by_dialogue(rows, dialogues.runs, len(ids))
+    _settle_short_dates(per_row, turn_kinds, starts, dialogues.runs, request)
     return MergedLog(
         request=request,
         ids=ids,
@@ -113,6 +115,30 @@ def _require_one_clock(kinds: dict[str, str], batch: EncodedBatch, place: Place,
                 f"{place.of(0, request.optional[role])}: the column holds {kind} from here on, but "
                 f"{kinds[role]} before, and those cannot be put in order. Write them all alike."
             )
+
+
+def _settle_short_dates(
+    per_row: dict[str, NDArray[Any]],
+    kinds: dict[str, str],
+    starts: Offsets,
+    runs: list[Runs],
+    request: Request,
+) -> None:
+    """A column that was only guessed to order the rows is NaN where it cannot."""
+    for role, kind in kinds.items():
+        if kind == SHORT_DATES and per_row[role].dtype.kind != "f":
+            try:
+                per_row[role] = in_order_of_time(per_row[role], starts)
+            except BadRowError as error:
+                if kind_of(role) in GUESSED and set(kinds.values()) - {SHORT_DATES, ""}:
+                    per_row[role] = np.full(starts[-1], np.nan)
+                    continue
+                dialogue = int(np.searchsorted(starts, error.index, "right")) - 1
+                at = place_of(runs, dialogue, error.index - starts[dialogue], request.optional[role])
+                raise InputError(
+                    f"{at}: {error.problem} Write the dates as 2026-03-01, or if each dialogue's rows are in "
+                    "order already, pass --turn ''."
+                ) from None
 
 
 def _refuse_twin_ids(ids: Any, runs: list[Runs], column: str) -> None:

@@ -11,8 +11,19 @@ import pyarrow as pa
 from tctl.data.labels import column_names
 from tctl.errors import InputError
 from tctl.io import cells
-from tctl.io.columns import BadRowError, Batch, Loader, MissingColumnError, Place, Request, Source, joined_id
+from tctl.io.columns import (
+    BadRowError,
+    Batch,
+    Loader,
+    MissingColumnError,
+    Place,
+    Request,
+    Source,
+    joined_id,
+    list_columns,
+)
 from tctl.io.encode import EncodedBatch, encode
+from tctl.io.header import header_of
 from tctl.io.roles import PER_ROW, kind_of
 from tctl.io.sources import name_of, open_sources
 
@@ -52,14 +63,15 @@ def load_survey(
         with closing(open_sources(scores, request, encoding, set())) as sources:
             batches = list(encode(_with_one_id(sources, ids), joined, 1))
     except MissingColumnError as error:
+        in_both = ", or with dialogue= (--dialogue) if the log calls it the same" * (scores_id is None)
         raise error.with_remedy(
-            "Name the one with the dialogues' ids with scores_id= (--scores-id)."
+            f"Name the one with the dialogues' ids with scores_id= (--scores-id){in_both}."
         ) from None
     if not batches:
         raise InputError(f"{name} has no rows. It needs one per scored dialogue, under the header.")
     found = set().union(*(batch.per_run for batch, _ in batches))
     if found == {"dialogue"}:
-        raise no_score(name, outcomes.get("score"))
+        raise no_score(name, outcomes.get("score"), header_of(scores, encoding))
     return Survey(
         name,
         ids,
@@ -69,9 +81,10 @@ def load_survey(
     )
 
 
-def no_score(table: str, column: str | None) -> InputError:
+def no_score(table: str, column: str | None, header: Sequence[str] = ()) -> InputError:
     problem = "none of the columns that are read" if column is None else f"no column {column!r}"
-    return InputError(f"{table} has {problem}. Name the one with the scores with score= (--score).")
+    columns = f" {list_columns(header)}" if header else ""
+    return InputError(f"{table} has {problem}. Name the one with the scores with score= (--score).{columns}")
 
 
 def _with_one_id(sources: Iterator[Source], ids: Sequence[str]) -> Iterator[Source]:

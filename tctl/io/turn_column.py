@@ -14,13 +14,16 @@ from tctl._util.types import Flags
 from tctl.data.labels import MISSING_WORDS
 from tctl.io import cells
 from tctl.io.columns import BadRowError
+from tctl.io.short_dates import SHORT_DATES, STARTS_SHORT, packed
 
 NUMBERS, ZONED, LOCAL = "numbers", "times with a zone", "times without a zone"
-_DATE = re.compile(r"\s*[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}")
+_DATE = re.compile(r"\s*[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}")
 _ZONE = re.compile(r"[0-9][T ][0-9].*[Z+-]")
 # From the spellings of databases, Java and log files to the one that Arrow parses.
 _RESPELLINGS = (
-    (r"^([0-9]{4})/([0-9]{2})/", r"\1-\2-"),
+    (r"^([0-9]{4})/([0-9]{1,2})/", r"\1-\2-"),
+    (r"^([0-9]{4})-([0-9])-", r"\1-0\2-"),
+    (r"^([0-9]{4}-[0-9]{2})-([0-9])( |$)", r"\1-0\2\3"),
     (r" ([0-9]:)", r" 0\1"),
     (r",", "."),
     (r"\[.*\]$", ""),
@@ -82,6 +85,8 @@ def _filled(column: Any, decimal_comma: bool) -> tuple[NDArray[Any], str]:
         return column.to_numpy(), "durations"
     if cells.is_text(column) and _DATE.match(column[0].as_py()):
         return _times(column)
+    if cells.is_text(column) and STARTS_SHORT.match(column[0].as_py()):
+        return packed(column), SHORT_DATES
     whole = _whole_numbers(column)
     return cells.floats(column, (), decimal_comma, _REMEDY) if whole is None else whole, NUMBERS
 

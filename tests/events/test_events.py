@@ -120,11 +120,59 @@ def test_a_usual_column_orders_the_rows(read):
     for name in ("turn", "Timestamp", "time", "Created At"):
         assert said(read(*lines, header=f"dialogue,speaker,text,{name}")) == ["1", "2"]
     assert said(read(*lines, header="dialogue,speaker,text,time", turn="")) == ["2", "1"]
-    for doubtful in (["a,bot,2,7.5", "a,bot,1,2"], ["a,bot,2,3/1/2026 9:00", "a,bot,1,3/1/2026 8:00"]):
+    for doubtful in (["a,bot,2,7.5", "a,bot,1,2"], ["a,bot,2,1 May 9:00", "a,bot,1,1 May 8:00"]):
         with pytest.raises(tctl.InputError, match="Cannot tell whether column 'time' orders the rows"):
             read(*doubtful, header="dialogue,speaker,text,time")
     with pytest.warns(tctl.TctlWarning, match="'time' would order some of them otherwise"):
         read(lines[0] + ",1", lines[1] + ",2", header="dialogue,speaker,text,time,turn")
+
+
+@strict
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["3/9/2026 9:05", "3/9/2026 14:05", "3/10/2026 0:01"],
+        ["30/9/2026 23:59", "1/10/2026", "01/10/2026 00:00:01.5"],
+        ["9/30/2026 12:10 AM", "9/30/2026 12:05 pm", "10/1/2026 1:00:07 AM"],
+        ["31.12.2026 23:59", "01.01.2027 00:00", "01.01.2027 00:01"],
+        ["2026/9/3 9:05", "2026/9/10 8:05", "2026/10/1 7:05"],
+    ],
+)
+def test_times_as_spreadsheets_write_them_order_the_rows(read, times):
+    lines = [f"a,bot,{i},{times[i]}" for i in (2, 0, 1)]
+    for turn in (None, "time"):
+        assert said(read(*lines, header="dialogue,speaker,text,time", turn=turn)) == ["0", "1", "2"]
+
+
+@pytest.mark.parametrize(
+    ("later", "message"),
+    [
+        (["a,bot,2,2/1/2026 9:00"], r"line 2.*whether 1/2/2026 comes before 2/1/2026 depends on.*--turn ''"),
+        (["b,bot,2,13/1/2026", "c,bot,3,1/13/2026"], "line 3.*13/1/2026 has the day first, but 1/13/2026"),
+        (["a,bot,2,13/13/2026"], "line 3.*'13/13/2026' is no time"),
+        (["a,bot,2,1/2/2026 25:00"], "line 3.*is no time"),
+        (["a,bot,2,2026-02-01"], "line 3.*is no time"),
+    ],
+)
+def test_dates_whose_order_is_in_doubt_are_refused(read, later, message):
+    with pytest.raises(tctl.InputError, match=message):
+        read("a,bot,1,1/2/2026 9:00", *later, header="dialogue,speaker,text,time", turn="time")
+
+
+@strict
+def test_another_dialogue_or_another_column_can_settle_doubtful_dates(read):
+    lines, header = ["a,bot,2,1/2/2026", "a,bot,1,2/1/2026"], "dialogue,speaker,text,time"
+    assert said(read(*lines, "b,bot,3,13/1/2026", header=header)) == ["1", "2", "3"]
+    assert said(read(*lines, "b,bot,3,1/13/2026", header=header)) == ["2", "1", "3"]
+    assert said(read(lines[0] + ",2", lines[1] + ",1", header=header + ",turn")) == ["1", "2"]
+
+
+def test_every_missing_column_is_named_at_once(read):
+    message = (
+        r"no column 'dialogue'. Did you mean 'Chat ID'.*'text' \(--text\).*'Message'.*'speaker'.*'Sender'"
+    )
+    with pytest.raises(tctl.InputError, match=message):
+        read("a,bot,hello", header="Chat ID,Sender,Message")
 
 
 @strict

@@ -93,7 +93,7 @@ def test_declared_codes_cover_actions_and_groups(read, code):
             for error in ("#WERT!", "#NV", "Err:502")
         ],
         ("dialogue;s;action;score\n1;a;ask;987\n2;a;ask;2.500\n", "line 3.*thousands separator"),
-        ("dialogue,s,action,turn\n1,a,ask,1/2/2027 10:00\n", "not a number. .*an ISO time.*turn=None"),
+        ("dialogue,s,action,turn\n1,a,ask,1 May 10:00\n", "not a number. .*an ISO time.*turn=None"),
         (H + "1,a,ask,1\n2,a,ask,1\n１,a,ask,1\n", "line 4.*the id '１' differs from '1' only in the width"),
         (H, "log.csv has no rows"),
     ],

@@ -50,7 +50,9 @@ class TextFile:
 
     def wrong_encoding(self) -> InputError:
         return InputError(
-            f"{self.path} is not {self.encoding} text. Save it as UTF-8, or name its encoding (--encoding)."
+            f"{self.path} is not {self.encoding} text. Save it as UTF-8, or name its encoding (--encoding). "
+            "Excel on Windows writes cp1252 in English and western European languages, gbk in simplified "
+            "Chinese and cp932 in Japanese, and utf-16 as Unicode Text."
         )
 
     def lines(self) -> Iterator[str]:

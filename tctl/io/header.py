@@ -1,0 +1,30 @@
+"""A table's column names, for a message that says which options would read it."""
+
+import os
+from contextlib import closing, suppress
+from itertools import chain
+from typing import Any
+
+from tctl.io.columns import USUAL_NAMES, MissingColumnError, Request
+from tctl.io.sources import open_sources
+
+_NO_SUCH_COLUMN = "\0"
+
+
+def header_of(source: Any, encoding: str) -> list[str]:
+    """Empty for a table in memory, and for a pipe, which can be read only once."""
+    if not isinstance(source, (str, os.PathLike)):
+        return []
+    path = os.path.expanduser(source)
+    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+        return []
+    # Every format lists its columns when one is missing. The usual names tell the header from a title.
+    usual = tuple(chain.from_iterable(USUAL_NAMES.values()))
+    request = Request(_NO_SUCH_COLUMN, usual, (_NO_SUCH_COLUMN,), {}, (), "keep")
+    try:
+        with closing(open_sources(source, request, encoding, set())) as sources, suppress(StopIteration):
+            for _ in next(sources).loaders:
+                pass
+    except MissingColumnError as error:
+        return error.columns
+    return []
