@@ -10,11 +10,14 @@ from typing import Self
 import numpy as np
 
 from tctl._util.types import Floats, Integers
+from tctl.data.chat_features import FEATURES
 from tctl.data.corpus import Corpus
 from tctl.data.cut_off import trim_dead_ends
 from tctl.data.states.space import for_logged_columns
-from tctl.rewards import TCTL, AdditiveReward
+from tctl.data.states.spec import learns
+from tctl.rewards import TCTL, AdditiveReward, ContentReward
 from tctl.rewards.discrete.counts import CountedLog
+from tctl.rewards.discrete.model import DiscreteModel
 from tctl.rewards.with_states import ModelWithStates
 from tctl.studies.ranking.ranks import Ties, ranks
 from tctl.studies.ranking.results import MethodResult
@@ -124,6 +127,26 @@ def best_first(
         return isinstance(result.model, AdditiveReward) and not target.is_clearly_nearer(nearest, result)
 
     return sorted(by_error, key=is_preferred, reverse=True), why
+
+
+def content_on_a_tie(ordered: list[MethodResult], target: TrueScores, corpus: Corpus) -> list[MethodResult]:
+    """A conversation's default states hold nothing that was said, so a reward on them must lead clearly."""
+    best = ordered[0]
+    content = next((result for result in ordered if isinstance(result.model, ContentReward)), None)
+    is_deaf = (
+        isinstance(best.model, DiscreteModel)
+        and not learns(best.model.states)
+        and corpus.layout.has_default_features
+        and set(corpus.features) <= set(FEATURES)
+    )
+    if content is None or not is_deaf or any(target.is_clearly_nearer(other, content) for other in ordered):
+        return ordered
+    for ours, theirs in ((content.overall, best.overall), (content.within_groups, best.within_groups)):
+        if ours and theirs and (ours.spearman < theirs.interval[0] or ours.is_useful < theirs.is_useful):
+            return ordered
+    if not content.overall.has_signal:
+        return ordered
+    return [content, *(result for result in ordered if result is not content)]
 
 
 def _leads_by_ties(best: MethodResult, nearest: MethodResult, target: TrueScores, fold: Integers) -> bool:

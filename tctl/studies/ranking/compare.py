@@ -22,7 +22,7 @@ from tctl.rewards.registry import is_built_in
 from tctl.rewards.regression.products import FoldedLog
 from tctl.rewards.with_states import ModelWithStates
 from tctl.studies.ranking.agreement import Agreement, across_groups, within_groups
-from tctl.studies.ranking.best_first import TrueScores, best_first, trusting_scores
+from tctl.studies.ranking.best_first import TrueScores, best_first, content_on_a_tie, trusting_scores
 from tctl.studies.ranking.ranks import Ties, spearman
 from tctl.studies.ranking.results import LEAST_LEAD, Comparison, MethodResult, Ranking
 from tctl.studies.ranking.safe_first import safe_first, strict_fallback
@@ -114,6 +114,7 @@ def compare(
         predictions, n_usable = _cross_validate(whole, tried, folds, executor, n_threads)
         *methods, length = _results(corpus, named, predictions, target, folds, n_threads)
         ordered, why_by_error = best_first(methods, target, folds.fold)
+        ordered = content_on_a_tie(ordered, target, corpus)
         passed_over: tuple[str, ...] = ()
         if audit:
             ordered, passed_over = safe_first(

@@ -11,7 +11,7 @@ from tctl._util.cells import Bar, bars, estimate
 from tctl._util.table import Result, Table
 from tctl._util.types import Floats, Integers
 from tctl.errors import one_of
-from tctl.rewards import RewardModel
+from tctl.rewards import ContentReward, RewardModel
 from tctl.studies.audit.results import Audit
 
 # A large log can tell a correlation this small from 0, but nobody could use it.
@@ -156,6 +156,13 @@ class Comparison(Result):
                 f"{self.why_by_error}, so the ranking could mislead. The "
                 f"{self.best.name} method comes first because no other predicts the scores clearly better."
             )
+        elif isinstance(self.best.model, ContentReward) and not self.passed_over:
+            leader = max(self, key=lambda result: result.overall.spearman)
+            if leader.overall.spearman - self.best.overall.spearman > _ROUNDING:
+                lines.append(
+                    f"The {leader.name} method is not clearly better, and reads nothing that was said. So "
+                    f"{self.best.name} comes first."
+                )
         return (*lines, *self._on_gaming())
 
     @property

@@ -262,3 +262,14 @@ def test_length_alone_takes_the_whole_logs_direction_however_faint(slope):
     corpus = corpus.with_scores(slope * corpus.lengths + np.random.default_rng(0).normal(0, 5, len(corpus)))
     expected = stats.spearmanr(corpus.lengths, corpus.score).statistic > 0
     assert LengthAlone().fit(corpus).longer_is_better == expected
+
+
+def test_content_wins_a_tie_with_the_default_states_but_not_with_states_of_ones_own():
+    chats = tctl.simulate.shop_chats(2000, rated=0.2)
+    models = [tctl.AdditiveReward(), tctl.ContentReward()]
+    result = tctl.compare(tctl.read_transcripts(chats), models=models, audit=False)
+    assert result["additive"].overall.spearman > result["content"].overall.spearman
+    assert result.best.name == "content"
+    assert "comes first" in result.verdict[-1]
+    own = tctl.read_transcripts(chats, features=tctl.transcript_features)
+    assert tctl.compare(own, models=models, audit=False).best.name == "additive"
