@@ -80,7 +80,9 @@ def test_advice_names_the_better_wording():
 def test_the_answer_to_an_easier_question_is_not_advised():
     corpus = tctl.read_transcripts(easier_topic(500, 0))
     assert len(tctl.advise(corpus, states=LEARNT)) == 0
-    assert len(tctl.advise(corpus, states=tctl.States(learn=True, features=["outlook"]))) == 1
+    deaf = tctl.States(learn=True, features=["outlook"])
+    assert len(tctl.advise(corpus, states=deaf)) == 0
+    assert len(tctl.advise(corpus, states=deaf, randomised=True)) == 1
 
 
 def test_nor_is_it_where_there_are_more_topics_than_clusters():

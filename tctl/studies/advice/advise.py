@@ -9,6 +9,7 @@ import numpy as np
 
 from tctl._util.types import Flags
 from tctl.data.corpus import Corpus
+from tctl.data.labels import action_text
 from tctl.data.states.space import Space, checked_states
 from tctl.data.states.spec import States
 from tctl.errors import tell, whole_number
@@ -16,6 +17,7 @@ from tctl.policies.confounding import fixed_flags, is_randomised
 from tctl.rewards.recoding.recoding import recoded
 from tctl.studies.advice.changes import supported_changes
 from tctl.studies.advice.exploration import where_to_explore
+from tctl.studies.advice.overlap import Overlap
 from tctl.studies.advice.results import Advice, Change
 from tctl.studies.advice.search import Candidates
 from tctl.studies.evaluation.reliability import FEWEST_GROUPS
@@ -50,6 +52,8 @@ def advise(
 
     Only a randomised log shows cause and effect. Log the probability that the system really used, given all
     that it knew, and 1 for a forced action. An action that was not always possible is never proposed.
+    Any other log is checked by its text: a change is dropped if the user's words, or the latest tool call,
+    show that one of its actions is practically never taken in a quarter or more of the other's cases.
 
     Args:
         corpus: The log.
@@ -78,7 +82,8 @@ def advise(
         >>> advice[0].state, advice[0].current
         ({'food': 'empty', 'area': 'empty', 'price': 'empty'}, 'close')
     """
-    corpus, states, *_ = recoded(corpus, states, clip_outliers, n_threads)
+    learnt, states, *_ = recoded(corpus, states, clip_outliers, n_threads)
+    corpus = corpus if learnt is corpus else replace(learnt, content=corpus.content)
     counted, seed = Outcome.of(corpus, outcome, clip_outliers=clip_outliers), checked_seed(seed)
     rules = replace(checked_states(states, corpus), final=())
     counted = counted.with_dead_ends_closed(rules)
@@ -88,20 +93,25 @@ def advise(
     free, possible = _open_pairs(log, space, _fixed_codes(fixed_actions, space, rules, corpus), is_random)
     min_dialogues = whole_number("min_dialogues", min_dialogues, least=2)
     candidates = Candidates(log, free, possible, min_dialogues, is_random, seed)
+    overlap = Overlap(log, candidates.visits.order, is_random)
 
     notes = [*counted.notes, *space.notes(rules, counted.corpus)]
     changes: list[Change] = []
+    refused: list[int] = []
     if log.folds.n_groups < FEWEST_GROUPS:
         notes.append(
             f"A change needs {FEWEST_GROUPS} groups to be tested on, and the scored dialogues form "
             f"{log.folds.n_groups}. If they are independent, read the log with group=None (--group '')."
         )
     elif len(candidates.states):
-        changes = supported_changes(log, space, candidates, is_random, seed, executor, n_threads)
+        changes, refused = supported_changes(
+            log, space, candidates, overlap, is_random, seed, executor, n_threads
+        )
+    not_swapped = [action_text(space.action_labels[code]) for code in log.graph.pair_action[refused]]
     tell(notes, warn)
     return Advice(
         changes=tuple(changes),
-        trials=where_to_explore(log, space, candidates.visits, free, is_random),
+        trials=where_to_explore(log, space, candidates.visits, free, overlap, is_random),
         features=space.states.names,
         outcome=counted.name,
         logged_value=log.logged_value,
@@ -110,7 +120,7 @@ def advise(
         n_states=len(space.states),
         n_compared=len(candidates.states),
         randomised=is_random,
-        caveats=tuple(_caveats(changes, candidates, is_random)),
+        caveats=tuple(_caveats(changes, not_swapped, candidates, is_random)),
         notes=tuple(notes),
     )
 
@@ -135,9 +145,18 @@ def _open_pairs(log: ScoredLog, space: Space, fixed: list[int], randomised: bool
     return free & (graph.pair_state < len(space.states.rows)), possible
 
 
-def _caveats(changes: list[Change], candidates: Candidates, randomised: bool) -> Iterator[str]:
+def _caveats(
+    changes: list[Change], not_swapped: list[str], candidates: Candidates, randomised: bool
+) -> Iterator[str]:
     if changes and not randomised:
         yield f"{NOT_RANDOMISED} If an action is forced, say so with fixed_actions= (--fixed)."
+    if not_swapped:
+        current, proposed = not_swapped
+        yield (
+            f"Changes such as {proposed} instead of {current} were dropped, because what had been said "
+            "decided between the two: to compare like with like, add it to the state, as a column or with "
+            "features= (--features)."
+        )
     if candidates.some_end_sooner:
         yield (
             "No change that ends dialogues sooner was considered. The log did not choose its endings at "

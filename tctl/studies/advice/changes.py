@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tctl._core.runtime.interrupts import checkpoint
-from tctl._util.codes import sum_by
+from tctl._util.codes import share, sum_by
 from tctl._util.intervals import ABOVE
 from tctl._util.types import Floats, Integers, Offsets
 from tctl.data.labels import as_states
 from tctl.data.states.space import Space
+from tctl.studies.advice.overlap import Overlap
 from tctl.studies.advice.resamples import Resamples
 from tctl.studies.advice.results import Change
 from tctl.studies.advice.search import Candidates, Chooser
@@ -22,6 +23,7 @@ from tctl.studies.scored_log import ScoredLog
 _SHUFFLES, _SHUFFLES_AS_GOOD = 199, 4
 _RESAMPLES, _RESAMPLES_AT_ONCE = 100, 10
 _EXAMPLES = 3
+_SWAPS_SCREENED = 50
 
 
 class _Finding(NamedTuple):
@@ -37,12 +39,15 @@ def supported_changes(
     log: ScoredLog,
     space: Space,
     candidates: Candidates,
+    overlap: Overlap,
     randomised: bool,
     seed: int,
     executor: Executor | None,
     n_threads: int | None,
-) -> list[Change]:
-    """Largest gain first."""
+    *,
+    may_retry: bool = True,
+) -> tuple[list[Change], list[int]]:
+    """Largest gain first. Also the two pairs of the strongest finding that lacks overlap, if one does."""
     chooser = Chooser(candidates)
     workers: dict[str, Any] = {"executor": executor, "n_threads": n_threads}
     shuffles = Shuffles(log, candidates.visits, chooser, seed)
@@ -72,12 +77,30 @@ def supported_changes(
         filter(None, run_items(tested, len(places), title="Testing changes", n_threads=n_threads))
     )
     if not findings:
-        return []
+        return [], []
 
     resamples = Resamples(log, candidates.visits, chooser, seed)
     best = resamples.in_log()
+    swaps = np.column_stack([candidates.current, candidates.proposed])
+    # A finding's gain is that of the swaps which the folds chose, so they need overlap as well.
+    refused = {
+        found.place: pairs
+        for found in reversed(findings)
+        for pairs in swaps[[*chosen[:, found.place], best[found.place]]].tolist()
+        if overlap.lacks(*pairs)
+    }
+    example = next(reversed(refused.values()), [])
+    if refused and may_retry:
+        # A swap that could not be made may hide a smaller one in its state that could.
+        screened = _most_promising(list(refused), log, candidates)
+        fewer = candidates.without([swap for swap in screened if overlap.lacks(*swaps[swap].tolist())])
+        if not len(fewer.states):
+            return [], example
+        again = supported_changes(log, space, fewer, overlap, randomised, seed, **workers, may_retry=False)
+        return again[0], example
+    findings = [found for found in findings if found.place not in refused]
     if not (findings := _causes_first(findings, best, log, candidates)):
-        return []
+        return [], example
     samples = run_batches(
         resamples.in_samples, _RESAMPLES, title="Resampling", batch_size=_RESAMPLES_AT_ONCE, **workers
     )
@@ -88,7 +111,16 @@ def supported_changes(
         return _described(findings[index], int(best[place]), float(stability[place]), log, space, candidates)
 
     changes = run_items(described, len(findings), title="Describing changes", n_threads=n_threads)
-    return sorted(changes, key=lambda change: -change.gain)
+    return sorted(changes, key=lambda change: -change.gain), example
+
+
+def _most_promising(places: list[int], log: ScoredLog, candidates: Candidates) -> list[int]:
+    """Some of the swaps in these states: those whose plain difference of means would gain the most."""
+    swaps = np.concatenate([np.arange(*candidates.first[place : place + 2]) for place in places])
+    count, current, proposed = log.mdp.pair_count, candidates.current[swaps], candidates.proposed[swaps]
+    mean = share(candidates.visits.totals(log.score), count)
+    gain = count[current] * (mean[proposed] - mean[current])
+    return list(swaps[np.argsort(-gain, kind="stable")[:_SWAPS_SCREENED]])
 
 
 def _less_group_means(log: ScoredLog) -> Floats | None:

@@ -3,15 +3,16 @@
 import numpy as np
 
 from tctl._util.codes import share
-from tctl._util.types import Flags, Floats
+from tctl._util.types import Flags, Floats, Integers
 from tctl.data.labels import as_states
 from tctl.data.states.space import Space
 from tctl.policies.confounding import SOONER
+from tctl.studies.advice.overlap import Overlap
 from tctl.studies.advice.results import Trial
 from tctl.studies.advice.sides import PairVisits
 from tctl.studies.scored_log import ScoredLog
 
-_STATES_SHOWN = 5
+_STATES_SHOWN, _RIVALS_SCREENED = 5, 25
 # A system that chooses for a reason could probably not take a much rarer action than its usual one at will.
 _PLAUSIBLE = 0.2
 # Before any evidence, two actions are taken to differ by about this many standard deviations of the score.
@@ -19,7 +20,7 @@ _PRIOR_DIFFERENCE = 0.3
 
 
 def where_to_explore(
-    log: ScoredLog, space: Space, visits: PairVisits, free: Flags, randomised: bool
+    log: ScoredLog, space: Space, visits: PairVisits, free: Flags, overlap: Overlap, randomised: bool
 ) -> tuple[Trial, ...]:
     """The states in which it is worth the most, in expectation, to know which of two actions is better."""
     mdp, graph, size = log.mdp, log.graph, visits.n_dialogues
@@ -35,6 +36,8 @@ def where_to_explore(
     # Unless chance chose the actions, no number of dialogues removes the doubt: a bias may remain.
     noise = 1 / size + 1 / size[rival] + (0 if randomised else _PRIOR_DIFFERENCE**2)
     worth = np.where(open_to_try, _worth_of_knowing(mean - mean[rival], noise), 0)
+    if overlap.applies:
+        worth *= _first_with_overlap(worth * size[rival], rival, overlap)
     other = np.lexsort((-worth, state))[first]
     # Where nothing else was ever tried, there is only the prior.
     untried = graph.by_state(free.astype(np.float64)) == 1
@@ -55,6 +58,15 @@ def where_to_explore(
         )
         for code, labels in zip(states, labelled, strict=True)
     )
+
+
+def _first_with_overlap(worth: Floats, usual: Integers, overlap: Overlap) -> Flags:
+    """For the few states to show, the worthiest pair that could be taken in place of the usual one."""
+    found = np.zeros(len(worth), np.bool_)
+    for pair in np.argsort(-worth, kind="stable")[:_RIVALS_SCREENED].tolist():
+        if worth[pair] > 0 and found.sum() < _STATES_SHOWN and usual[pair] not in usual[found]:
+            found[pair] = not overlap.lacks(int(usual[pair]), pair)
+    return found
 
 
 def _worth_of_knowing(measured: Floats, noise: Floats) -> Floats:

@@ -7,6 +7,9 @@ inverse of their propensity where that varies. Each fold's dialogues value the s
 chose.
 """
 
+from copy import copy
+from typing import Self
+
 import numpy as np
 
 from tctl._core.studies import swaps as kernel
@@ -41,11 +44,20 @@ class Candidates:
         #: Whether some swap was passed over because it ends dialogues sooner, or was not always possible.
         self.some_end_sooner, self.some_impossible = bool(sooner.any()), bool(impossible.any())
         kept = ~(sooner | impossible | self.visits.rest_on_guesses(current, proposed))
+        self._pair_state = state
+        self._hold(current[kept], proposed[kept])
+
+    def _hold(self, current: Integers, proposed: Integers) -> None:
         #: Per swap, its pairs.
-        self.current, self.proposed = current[kept], proposed[kept]
+        self.current, self.proposed = current, proposed
         #: The states that have swaps. Those of states[i] run from first[i] to first[i + 1].
-        self.states, first = np.unique(state[self.current], return_index=True)
+        self.states, first = np.unique(self._pair_state[current], return_index=True)
         self.first = np.append(first, len(self.current))
+
+    def without(self, swaps: list[int]) -> Self:
+        fewer = copy(self)
+        fewer._hold(np.delete(self.current, swaps), np.delete(self.proposed, swaps))
+        return fewer
 
     def sides(self, swap_of_fold: Integers) -> Sides:
         return self.visits.sides(self.current[swap_of_fold], self.proposed[swap_of_fold])
