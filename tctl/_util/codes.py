@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tctl._core.corpus import distinct_rows
 from tctl._core.runtime.interrupts import checkpoint
-from tctl._util.types import Codes, Flags, Floats, Integers
+from tctl._util.types import Codes, Flags, Floats, Integers, Offsets
 
 
 def narrowest(n_codes: int) -> np.dtype[np.unsignedinteger]:
@@ -56,6 +56,13 @@ def stable_order(codes: Integers) -> Integers:
     if codes.max(initial=0) < 1 << 16:
         return np.argsort(codes.astype(np.uint16), kind="stable")
     return np.sort(codes.astype(np.int64) << 32 | np.arange(len(codes))) & 0xFFFFFFFF
+
+
+def ranges(starts: Integers, sizes: Integers) -> Offsets:
+    """range(start, start + size) for each pair, end to end."""
+    positions: Offsets = np.repeat(starts - (sizes.cumsum(dtype=np.int64) - sizes), sizes)
+    positions += np.arange(len(positions))
+    return positions
 
 
 def sum_by(codes: Integers, weights: Floats | Integers | Flags, n_codes: int = 0) -> Floats:

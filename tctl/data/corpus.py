@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from tctl._core.corpus import steps as kernels
 from tctl._util.array_checks import packed
+from tctl._util.codes import ranges
 from tctl._util.types import Codes, Flags, Floats, Integers, Offsets, Steps
 from tctl.data.content import Content
 from tctl.data.labels import LabelRows
@@ -269,8 +270,7 @@ class Corpus:
 
         @cache
         def rows() -> Offsets:
-            shifts: Offsets = np.repeat(self.offsets[picked] - offsets[:-1], lengths)
-            return shifts + np.arange(len(steps))
+            return ranges(self.offsets[picked], lengths)
 
         columns = {name: v[picked] for name in _PER_DIALOGUE if (v := getattr(self, name)) is not None}
         for name in _PER_DECISION:

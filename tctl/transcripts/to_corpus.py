@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tctl._core.text.chosen_texts import with_any_word
+from tctl._util.codes import ranges
 from tctl._util.types import Flags, Integers
 from tctl.data.content import Content
 from tctl.data.corpus import Corpus
@@ -107,9 +108,7 @@ def to_corpus(
 
 def _firsts(sizes: Integers, wanted: Integers) -> Integers:
     """The positions of the first `wanted` items of each of some runs."""
-    shifts = np.cumsum(sizes - wanted) - (sizes - wanted)
-    positions: Integers = np.repeat(shifts, wanted) + np.arange(wanted.sum())
-    return positions
+    return ranges(sizes.cumsum() - sizes, wanted)
 
 
 def _tell_of_silent(silent: Flags, place: Callable[[int], str]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tctl._util.codes import ranges
 from tctl._util.types import Flags, Floats, Integers
 from tctl.data.content import Content, call_type
 from tctl.transcripts.messages import Message, ToolCall
@@ -48,9 +49,7 @@ class ChatColumns:
 
 def _in_order(sizes: Integers, order: Integers) -> Integers:
     """The positions of the items of some runs, with the runs in another order."""
-    shifts = (np.cumsum(sizes) - sizes)[order] - (np.cumsum(sizes[order]) - sizes[order])
-    positions: Integers = np.repeat(shifts, sizes[order]) + np.arange(sizes[order].sum())
-    return positions
+    return ranges((sizes.cumsum() - sizes)[order], sizes[order])
 
 
 class TurnCollector:
