@@ -33,6 +33,10 @@ class NotFittedError(InputError):
     """
 
 
+class NoScoresError(InputError):
+    """A command catches it, to add the names that the log has."""
+
+
 class TctlWarning(UserWarning):
     """The result is usable, but the data limit it in a way the user should know.
 

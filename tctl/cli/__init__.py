@@ -16,7 +16,7 @@ from typing import NoReturn
 from tctl._util.words import printable
 from tctl._version import __version__
 from tctl.cli.help import Paragraphs, add_help
-from tctl.errors import InputError
+from tctl.errors import InputError, NoScoresError
 
 _COMMANDS = (
     *("demo", "review", "fit", "score", "audit", "releases"),
@@ -121,6 +121,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. Python would complain again as it flushed on exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except NoScoresError as error:
+        from tctl.cli.options import names_in_log
+
+        return _fail(f"{error}{names_in_log(args)}")
     except InputError as error:
         return _fail(str(error))
     except OSError as error:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from tctl._util.files import descriptor, expanded
 from tctl._util.progress import progress
-from tctl.cli import feature_file
+from tctl.cli import feature_file, hints
 from tctl.cli.help import more
 from tctl.cli.output import tell_notes
 from tctl.data.chat_features import FEATURES
@@ -190,6 +190,16 @@ def kind_of_log(args: Namespace, defaults: dict[str, Any]) -> Literal["table", "
     return "transcripts" if is_chat or _is_chat(args.log, defaults) else "table"
 
 
+def names_in_log(args: Namespace) -> str:
+    """To end an error about scores with."""
+    if not hasattr(args, "log"):
+        return ""
+    try:
+        return hints.for_no_scores(args, kind_of_log(args, {}) == "transcripts")
+    except InputError, OSError:
+        return ""
+
+
 def columns_with_a_role(args: Namespace) -> list[str]:
     """Those that an option names, and those whose own name would give them a role."""
     roles = (*COLUMNS, "truncated")
@@ -217,11 +227,7 @@ def _read(args: Namespace, defaults: dict[str, Any]) -> Corpus:
     if is_chat:
         return _read_transcripts(args.log, defaults, options)
     if no_state and not (given["text"] or given["numbers"]):
-        raise InputError(
-            "Name the columns that the system knew before each action, as --state a,b, or --state '' for "
-            "none. If each row is an utterance of either side, name the column that says who spoke instead "
-            "(--speaker). If the log holds chat transcripts, name the field with their messages (--messages)."
-        )
+        raise InputError(hints.for_unnamed_columns(args))
     for content in _CONTENT.keys() & options.keys():
         options[content] = _renamed(options[content])
     table_options = {name: options[name] for name in options.keys() - {*_CHAT_ONLY, "agent", "act"}}

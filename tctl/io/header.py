@@ -5,18 +5,23 @@ from contextlib import closing, suppress
 from itertools import chain
 from typing import Any
 
+from tctl._util.files import expanded
 from tctl.io.columns import USUAL_NAMES, MissingColumnError, Request
 from tctl.io.sources import open_sources
 
 _NO_SUCH_COLUMN = "\0"
 
 
+def can_be_read_again(source: Any) -> bool:
+    """Whether it is a path, and no pipe."""
+    if not isinstance(source, (str, os.PathLike)):
+        return False
+    return (path := expanded(source)).is_file() or path.is_dir()
+
+
 def header_of(source: Any, encoding: str) -> list[str]:
     """Empty for a table in memory, and for a pipe, which can be read only once."""
-    if not isinstance(source, (str, os.PathLike)):
-        return []
-    path = os.path.expanduser(source)
-    if os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path)):
+    if not can_be_read_again(source):
         return []
     # Every format lists its columns when one is missing. The usual names tell the header from a title.
     usual = tuple(chain.from_iterable(USUAL_NAMES.values()))

@@ -48,10 +48,15 @@ def _first_keys(path: str) -> dict[str, str]:
     return keys
 
 
+def field_names(record: Any) -> list[str]:
+    """For a message: those at the top, and those one level down."""
+    inner = [f"{key}.{sub}"[:60] for key in record if isinstance(record[key], dict) for sub in record[key]]
+    return [str(key)[:60] for key in record] + inner
+
+
 def no_such_field(record: Any, role: str, path: str) -> str:
     """The remedy for a field that `record` lacks."""
-    names = [str(key)[:60] for key in record]
-    names += [f"{key}.{sub}"[:60] for key in record if isinstance(record[key], dict) for sub in record[key]]
+    names = field_names(record)
     close = difflib.get_close_matches(path, names, 1)
     if role == "messages":
         close = [name for name in names if is_chat(field(record, name))] or close

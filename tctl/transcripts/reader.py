@@ -2,7 +2,7 @@
 
 import unicodedata
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -16,7 +16,7 @@ from tctl.data.chat_features import FEATURES
 from tctl.data.corpus import Corpus
 from tctl.data.labels import column_names
 from tctl.data.layout import Layout
-from tctl.errors import InputError
+from tctl.errors import InputError, tell
 from tctl.io.columns import JOINED, BadRowError, MissingColumnError, flag_column, header_key, joined_id
 from tctl.io.roles import as_saved, listed_roles, one_or_more
 from tctl.io.sources import name_of
@@ -36,6 +36,7 @@ from tctl.transcripts.values import parsed
 
 _MAY_BE_ABSENT = ("score", "completed", "truncated", "group")
 _FACTS = ("hidden", "keep")
+_FEWEST_TO_VARY = 20
 # The dialects read fewer messages than this in the time that the kernels take to set up.
 _FEWEST_TO_SCAN = 300
 
@@ -167,6 +168,7 @@ def read_transcripts(
         n_threads=n_threads,
     )
     function = None if features is None else getattr(features, "__name__", type(features).__name__)
+    tell(_constant_features(corpus), warn=features is not None)
     ids = list(paths["dialogue"]) if "dialogue" in paths else None
     groups = list(paths["group"]) if "group" in paths and corpus.group is not None else None
     outcomes = {
@@ -179,6 +181,17 @@ def read_transcripts(
         messages=messages, dialogue=ids, truncated=truncated, features=function, case=case, outcomes=outcomes
     )
     return replace(corpus, layout=replace(layout, online=as_saved(numbers=numbers)))
+
+
+def _constant_features(corpus: Corpus) -> Iterator[str]:
+    """One that never varies is usually a slip, unless the log is small or only to be scored."""
+    for name in corpus.features if corpus.n_scored >= _FEWEST_TO_VARY else ():
+        if name not in FEATURES and len(labels := corpus.states.column(name)[0]) == 1:
+            yield (
+                f"The feature {name!r} is {labels.spellings[0][:60]!r} throughout the log, so it tells "
+                "nothing. Check the feature function: it gets the messages as logged, whose content may be a "
+                "list of blocks or None."
+            )
 
 
 def _survey(

@@ -323,3 +323,24 @@ def test_a_model_remembers_how_its_log_spelt_no_action(tmp_path, capsys):
     capsys.readouterr()
     assert main(["score", saved, str(log), "--turns"]) == 0
     assert len(capsys.readouterr().out.splitlines()) == 1 + 2
+
+
+def test_the_first_error_about_an_export_gives_the_options_that_read_it(run):
+    rows = [f"c{i},3/9/2026 14:05,{who},café {i % 3}" for i in range(60) for who in ("Customer", "Bot")]
+    Path("log.csv").write_text("\n".join(["Chat ID,Timestamp,Sender,Message", *rows]), encoding="cp1252")
+    Path("ratings.csv").write_text("Conversation,Rating\n" + "".join(f"c{i},{i % 3}\n" for i in range(60)))
+    command = "fit log.csv --scores ratings.csv --method additive"
+    error = run(command, status=2).err
+    options = "--dialogue 'Chat ID' --speaker Sender --text Message --score Rating --scores-id Conversation"
+    assert f"add: {options}." in error
+    assert "The columns are ['Chat ID', 'Timestamp', 'Sender', 'Message']" in error
+    assert "cp1252" in run(f"{command} {options}", status=2).err
+    assert "Dialogues: 60. Scored: 60." in run(f"{command} {options} --encoding cp1252").out
+
+
+def test_an_error_about_missing_options_lists_the_names_in_the_log(run, calls):
+    assert "'food', 'area', 'price'" in run("fit calls.csv", status=2).err
+    assert "'food', 'area', 'price'" in run(f"fit calls.csv {STATE} --score ''", status=2).err
+    runs = [{"messages": chat["messages"], "eval": {"passed": True}} for chat in tctl.simulate.shop_chats(5)]
+    Path("runs.json").write_text(json.dumps(runs))
+    assert "'eval.passed'" in run("fit runs.json", status=2).err

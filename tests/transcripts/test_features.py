@@ -85,3 +85,16 @@ def test_live_rewards_follow_a_changing_history(function, method):
             offline = model.rewards(read_transcripts([messages], features=function)).tolist()
             assert live.rewards(messages, done=True).tolist() == offline
         assert latest == LiveRewards(model, features=function).reward(messages)
+
+
+def test_a_feature_that_never_varies_is_pointed_out(recwarn):
+    def features(new_messages, before):
+        return {"never": False, "started": bool(before)}
+
+    chats = tctl.simulate.shop_chats(40)
+    tctl.read_transcripts(chats[:5], features=features)
+    tctl.read_transcripts(chats, features=features, score=None)
+    assert not recwarn
+    tctl.read_transcripts(chats, features=features)
+    (warning,) = recwarn
+    assert "'never' is" in str(warning.message)

@@ -11,7 +11,7 @@ import numpy as np
 from tctl._core.corpus import score_stats
 from tctl._util.types import Floats
 from tctl.data.corpus import Corpus
-from tctl.errors import InputError, truth
+from tctl.errors import InputError, NoScoresError, truth
 
 _NO_SCORE_CODES = [sign * (10.0**digits - 1) for sign in (-1, 1) for digits in range(2, 10)]
 # A score is far from others if it lies this many times their range outside it. The excess over 3 keeps a
@@ -28,7 +28,7 @@ def checked_scores(
         score, notes = _clipped(corpus)
     found = score_stats.scores(score)
     if not found["n_scored"]:
-        raise InputError(
+        raise NoScoresError(
             "No dialogue has a score, so there is nothing to learn from. Log them as 'score', or name "
             "their column or field with score= (--score)."
         )
