@@ -62,7 +62,7 @@ def in_order_of_time(times: Offsets, starts: Offsets) -> Offsets:
         return f"{one[row]}/{two[row]}/{date[row] // _FIELD**2}"
 
     if is_day_first.any() and is_month_first.any():
-        row, other = is_day_first.argmax(), is_month_first.argmax()
+        row, other = int(is_day_first.argmax()), int(is_month_first.argmax())
         raise BadRowError(row, f"{written(row)} has the day first, but {written(other)} has the month first.")
     if is_day_first.any():
         return swapped

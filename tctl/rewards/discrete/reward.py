@@ -88,7 +88,7 @@ class Reward(ABC):
         if (scores := log.pair_scores.get()) is not None:
             totals = mdp.graph.by_state(mdp.pair_count * scores.mean.mean(axis=0))
             lead = log.spread * totals / (mdp.visits + _AVERAGE_SCORES / log.scored_share)
-        return self._mean_prediction() + np.append(lead, 0)
+        return np.asarray(self._mean_prediction() + np.append(lead, 0))
 
     def _mean_prediction(self) -> float:
         """Of the training log, by its counts. It stands for the mean score, which a model does not keep."""
