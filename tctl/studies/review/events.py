@@ -41,6 +41,11 @@ class Family(IntEnum):
     PHRASE = auto()
 
 
+class Side(IntEnum):
+    BOT = auto()
+    USER = auto()
+
+
 class Remark(NamedTuple):
     column: str
     wording: str
@@ -55,6 +60,12 @@ class Event:
     quote: Callable[[int], str] | None = None
     #: For something said.
     remark: Remark | None = None
+    #: Who does it, if that is known.
+    side: Side | None = None
+    #: Whether it is a word or a length that a few stock sentences share, and so says less than they do.
+    is_vague: bool = False
+    #: Words that a shortened quote must keep, if it has them.
+    key_words: tuple[str, ...] = ()
 
 
 class Sightings(NamedTuple):

@@ -1,6 +1,7 @@
 """Events in what is said: sentences, phrases, repeats, and very long or short messages."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,7 +13,16 @@ from tctl._util.codes import sum_by
 from tctl._util.types import Flags, Integers
 from tctl.data.sentences import Sentences
 from tctl.rewards.content.inputs import is_agents
-from tctl.studies.review.events import Event, Family, Remark, Sightings, Timeline, fewest_dialogues, lone
+from tctl.studies.review.events import (
+    Event,
+    Family,
+    Remark,
+    Side,
+    Sightings,
+    Timeline,
+    fewest_dialogues,
+    lone,
+)
 
 TOOL_ERRORS = "(tool errors)"
 _SUBJECTS = {"agent": "The bot", "user": "The user", TOOL_ERRORS: "A tool's error"}
@@ -20,6 +30,8 @@ _LONGEST_PHRASE = 3
 # To say "yes" twice is no repeat, and a shorter phrase means little without its sentence.
 _TELLING_WORDS = 3
 _EXTREME_SHARE = 0.1
+# A short phrase or a length is vague if so few sentences hold this share of its uses.
+_FEW_SENTENCES, _MOST_USES = 6, 0.9
 
 
 def speakers(log: Timeline, n_threads: int | None) -> Iterator[Speech]:
@@ -95,7 +107,10 @@ class Speech:
         def quote(decision: int) -> str:
             return str(self._said.messages[messages[decisions.searchsorted(decision)]].as_py())
 
-        return Event(description, decisions, quote, remark)
+        side = Side.USER if self._is_user else Side.BOT
+        return Event(
+            description, decisions, quote, remark, side, key_words=(remark.wording,) if remark else ()
+        )
 
     def _sentence(self, sentences: Integers, sighting: int) -> Event:
         said, sentence = self._said, sentences[sighting]
@@ -110,9 +125,16 @@ class Speech:
         description = saying(self._speaker, [wording])
         _, first, counts = np.unique(said.hashes[sentences], return_index=True, return_counts=True)
         usual = sentences[first[np.lexsort((said.sizes[sentences[first]], -counts))[0]]]
-        if said.length(uses[0], n_named) < _TELLING_WORDS and n_named < said.sizes[usual] - 1:
+        is_fragment = said.length(uses[0], n_named) < _TELLING_WORDS and n_named < said.sizes[usual] - 1
+        if is_fragment:
             description += Phrase(", as in {}", f"“{said.text(said.starts[usual], said.sizes[usual] - 1)}”")
-        return self._event(description, said.message[sentences], Remark(self._speaker, wording))
+        event = self._event(description, said.message[sentences], Remark(self._speaker, wording))
+        return replace(event, is_vague=bool(is_fragment) and len(counts) > 1 and self._are_stock(sentences))
+
+    def _are_stock(self, sentences: Integers) -> bool:
+        """Whether nearly all are a few lines of the bot's, each of which is tested by itself."""
+        counts = np.sort(np.unique(self._said.hashes[sentences], return_counts=True)[1])
+        return not self._is_user and bool(counts[-_FEW_SENTENCES:].sum() >= _MOST_USES * len(sentences))
 
     @cached_property
     def _signals(self) -> list[tuple[Event, float]]:
@@ -126,15 +148,12 @@ class Speech:
         again = telling[self._log.seen_before(self._decision[telling], said.hashes[telling])]
         repeated = sum_by(said.message[again], said.sizes[again] - 1, len(n_words))
         short, long = np.quantile(n_words[n_words > 0], [_EXTREME_SHARE, 1 - _EXTREME_SHARE]).astype(int)
-        found = [
-            (
-                f" repeats {'themselves' if self._speaker == 'user' else 'itself'}",
-                2 * repeated > n_words,
-                1.3,
-            ),
-            (f" says a lot at once (over {long:,} {unit})", n_words > long, 0.9),
-            (f" says very little (under {short:,} {unit})", (n_words > 0) & (n_words < short), 0.9),
-        ]
-        return [
-            (self._event(subject + words, np.flatnonzero(flags)), clarity) for words, flags, clarity in found
-        ]
+        repeats = f" repeats {'themselves' if self._speaker == 'user' else 'itself'}"
+        found = [(self._event(subject + repeats, np.flatnonzero(2 * repeated > n_words)), 1.3)]
+        for words, flags in (
+            (f" says a lot at once (over {long:,} {unit})", n_words > long),
+            (f" says very little (under {short:,} {unit})", (n_words > 0) & (n_words < short)),
+        ):
+            event = self._event(subject + words, np.flatnonzero(flags))
+            found.append((replace(event, is_vague=self._are_stock(np.flatnonzero(flags[said.message]))), 0.9))
+        return found

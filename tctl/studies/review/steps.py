@@ -10,7 +10,7 @@ from tctl._util.cells import Phrase
 from tctl._util.types import Flags, Floats, Integers
 from tctl.data.corpus import Corpus
 from tctl.data.labels import Labels, action_text, as_actions
-from tctl.studies.review.events import Event, Family, Sightings, Timeline, lone
+from tctl.studies.review.events import Event, Family, Side, Sightings, Timeline, lone
 
 _EXTREME_SHARE = 0.1
 # A column of more numbers than this is a measurement, and has high and low values instead of labels.
@@ -63,7 +63,9 @@ class StepsTaken:
             ("The bot takes the action {} twice in a row", again),
             ("The dialogue ends after the action {}", named & (corpus.steps >= corpus.transitions.n_inner)),
         ):
-            yield self._coded(Family.STEP, action, counted, searched, lambda a, w=words: Phrase(w, names[a]))
+            yield self._coded(
+                Family.STEP, action, counted, searched, lambda a, w=words: Phrase(w, names[a]), Side.BOT
+            )
         decisions, words = np.flatnonzero(named), "The bot never takes the action {}"
         yield from endings_without(self._log, words, names, decisions, taken[named], searched)
 
@@ -94,14 +96,22 @@ class StepsTaken:
             )
 
     def _coded(
-        self, family: Family, code: Integers, counted: Flags, searched: Flags, describe: Callable[..., Phrase]
+        self,
+        family: Family,
+        code: Integers,
+        counted: Flags,
+        searched: Flags,
+        describe: Callable[..., Phrase],
+        side: Side | None = None,
     ) -> Sightings:
         """An event for each `code` of a transition, at the decisions that are `counted`."""
         steps, decisions = self._corpus.steps, np.flatnonzero(counted & searched)
         keys = code[steps[decisions]]
 
         def event(i: int) -> Event:
-            return Event(describe(int(keys[i])), np.flatnonzero(counted & (code == keys[i])[steps]))
+            return Event(
+                describe(int(keys[i])), np.flatnonzero(counted & (code == keys[i])[steps]), side=side
+            )
 
         return Sightings(family, decisions, keys, event, clarity=1.2)
 

@@ -11,12 +11,13 @@ from pyarrow import compute
 
 from tctl._util.cells import Phrase
 from tctl._util.types import Flags, Integers
-from tctl.studies.review.events import Event, Family, Sightings, Timeline, lone
+from tctl.studies.review.events import Event, Family, Side, Sightings, Timeline, lone
 from tctl.studies.review.speech import TOOL_ERRORS, Speech
 from tctl.studies.review.steps import endings_without
 
 # A longer value or result is prose or data, which does not recur.
 SHORT = 60
+_RETURNS = "→"
 
 
 def argument_values(arguments: str | None) -> list[tuple[str, str]]:
@@ -38,6 +39,11 @@ def argument_values(arguments: str | None) -> list[tuple[str, str]]:
             if len(text) <= SHORT:
                 found.add((path or "input", text))
     return sorted(found)
+
+
+def argument_words(path: str, value: str) -> tuple[str, ...]:
+    """What to look for in a call's text, to find one of its `argument_values`."""
+    return f"{path.rpartition('.')[2]} {value}", value
 
 
 def _decoded(text: str) -> Any:
@@ -86,15 +92,17 @@ class ToolUse:
         for errors in self._errors:
             yield from errors.sightings(searched)
 
-    def _event(self, description: Phrase, calls: Integers) -> Event:
+    def _event(self, description: Phrase, calls: Integers, key_words: tuple[str, ...] = (_RETURNS,)) -> Event:
         decisions = self._decision[calls]
 
         def quote(decision: int) -> str:
             call = self._calls[calls[decisions.searchsorted(decision)]].as_py()
             shows_result = call["result"] and (call["failed"] or len(call["result"]) <= SHORT)
-            return call_text(call["name"], call["arguments"]) + f" → {call['result']}" * bool(shows_result)
+            return call_text(call["name"], call["arguments"]) + f" {_RETURNS} {call['result']}" * bool(
+                shows_result
+            )
 
-        return Event(description, decisions, quote)
+        return Event(description, decisions, quote, side=Side.BOT, key_words=key_words)
 
     def _by_tool(self, words: str, counted: Flags, searched: Flags) -> Sightings:
         calls = np.flatnonzero(counted & searched[self._decision])
@@ -118,7 +126,8 @@ class ToolUse:
             tool, pair = list(codes)[keys[i]]
             calls = np.flatnonzero(self._tool == tool)
             calls = calls[[pair in self._values(code) for code in self._arguments[calls].tolist()]]
-            return self._event(Phrase("The bot calls {} with {} = {}", self._names[tool], *pair), calls)
+            description = Phrase("The bot calls {} with {} = {}", self._names[tool], *pair)
+            return self._event(description, calls, argument_words(*pair))
 
         decision = np.repeat(self._decision[chosen], np.fromiter(map(len, values), np.intp))
         return Sightings(Family.DETAIL, decision, np.array(keys, np.int64), event, clarity=1.1)

@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 
 import tctl
+from tctl._util.cells import Phrase
 from tctl.studies.review import problems
+from tctl.studies.review.events import Event, Remark, Side, Timeline
+from tctl.studies.review.onsets import Judged
+from tctl.studies.review.wordings import interchangeable
 from tests.worlds.complaints import (
     WORDINGS,
     babble,
@@ -290,3 +294,74 @@ def test_chinese_problems_that_share_a_character_are_told_apart():
     found = {problem.description for problem in tctl.review(tctl.read_transcripts(log)).problems}
     assert len(found) == 2
     assert all(any(words in each for each in found) for words in ("“暂时缺货", "“退货要收费"))
+
+
+FALLBACKS = ("Sorry, I did not get that", "Could you rephrase")
+
+
+def bank(n, seed):
+    """A scripted bot that misunderstands in two wordings, refuses half the transfers, and makes an offer."""
+    random, log = np.random.default_rng(seed), []
+    requests = [
+        ("I lost my card", "card"),
+        ("What is my balance", "balance"),
+        ("Send some money", "transfer"),
+    ]
+    for kind, (misses, refuses, offers) in zip(
+        random.integers(3, size=n), random.random((n, 3)), strict=True
+    ):
+        misses, refuses, offers = misses < 0.25, kind == 2 and refuses < 0.5, offers < 0.25
+        said = ["Welcome", requests[kind][0], *[random.choice(FALLBACKS), requests[kind][1]] * int(misses)]
+        said += ["Date of birth", str(random.integers(99)), "Transfers are down" if refuses else "Done", "ok"]
+        said += ["Would you like a loan", "not now"] * int(offers)
+        said += ["Goodbye"]
+        messages = [{"role": ("assistant", "user")[i % 2], "content": text} for i, text in enumerate(said)]
+        score = random.normal(0, 0.7) - 1.2 * misses - 1.8 * refuses - 1.2 * offers
+        log.append({"messages": messages, "score": score})
+    return log
+
+
+@pytest.mark.parametrize(("n", "seed"), [(500, 0), (500, 1), (500, 2), (6000, 3)])
+def test_a_scripted_bots_faults_are_named_whole_once_and_without_echoes(n, seed):
+    found = descriptions(reviewed(bank(n, seed)))
+    assert len(found) == 3
+    assert {"The bot says “Transfers are down”", "The bot says “Would you like a loan”"} < set(found)
+    assert any(all(wording in each for wording in FALLBACKS) for each in found)
+
+
+def test_a_complaint_is_not_explained_away_by_the_apology_that_follows():
+    log, random = conversations(1500, n_turns=(3, 6)), np.random.default_rng(0)
+    for chat in log:
+        complains, apologises = random.random(2) < 0.15
+        chat["messages"][1]["content"] += " It crashed again." * bool(complains)
+        chat["messages"][2]["content"] += " We are very sorry." * bool(complains or apologises)
+        chat["score"] -= 1.0 * complains + 2.0 * (complains or apologises)
+    assert "The user says “It crashed again”" in descriptions(reviewed(log))
+
+
+@pytest.mark.parametrize("n_without", [0, 30])
+def test_what_nearly_all_do_is_a_problem_only_if_the_others_score_better(n_without):
+    log = conversations(600, n_turns=(4, 5))
+    for i, chat in enumerate(log):
+        at = 2 if i % 3 else 6
+        chat["messages"][at]["content"] += " Please hold the line." * (i >= n_without)
+        chat["score"] -= 2 * (i >= n_without) * (at == 2)
+    assert descriptions(reviewed(log)) == ["The bot says “Please hold the line”"] * bool(n_without)
+
+
+def test_refusals_of_different_requests_are_not_joined_by_a_like_reply():
+    random, log = np.random.default_rng(0), []
+    pairs = [("Send money", "Transfers are down"), ("Block my card", "Visit a branch"), ("Balance", "Done")]
+    for kind, fails in zip(random.integers(3, size=900), random.random(900) < 0.4, strict=True):
+        request, refusal = pairs[kind]
+        fails &= kind < 2
+        said = ["Welcome", request, *((refusal, "oh no") if fails else ("Done", "thanks")), "Goodbye"]
+        messages = [{"role": ("assistant", "user")[i % 2], "content": text} for i, text in enumerate(said)]
+        log.append({"messages": messages, "score": random.normal() - 2 * fails})
+    judged = Judged(Timeline(corpus := tctl.read_transcripts(log)), np.arange(900), corpus.score)
+    agent = np.array(corpus.content.text["agent"].to_pylist())
+    refusals = [
+        Event(Phrase(words), np.flatnonzero(agent == words), remark=Remark("agent", words), side=Side.BOT)
+        for _, words in pairs[:2]
+    ]
+    assert interchangeable(judged, refusals) == [[event] for event in refusals]
