@@ -71,6 +71,8 @@ class Parting:
     task: int
     #: The share of the two runs' steps that only one has.
     distance: float
+    #: The step of each run that differs, or None if it has none to show.
+    steps: tuple[Step | None, Step | None]
 
 
 class ForkKind(NamedTuple):
@@ -78,6 +80,10 @@ class ForkKind(NamedTuple):
     partings: list[Parting]
     #: The share of the passing runs that differ from another of their task in this way, or NaN.
     among_passing: float
+    #: Likewise, of the failing runs against passing ones.
+    among_failing: float
+    #: The argument that the description names, if any.
+    argument: str | None
 
 
 class Forks(NamedTuple):
@@ -109,10 +115,11 @@ def find_forks(corpus: Corpus, group: Integers, seed: int) -> Forks:
             enough = max(_TELLING, _NEARLY * max(map(telling, found), default=0))
             if first := next((parting for parting in found if telling(parting) >= enough), None):
                 by_kind[first.kind].append(first)
-    kinds = [
-        ForkKind(_described(corpus, partings), partings, in_passing[kind] if harmless else np.nan)
-        for kind, partings in sorted(by_kind.items(), key=lambda item: -len(item[1]))
-    ]
+    kinds = []
+    for kind, partings in sorted(by_kind.items(), key=lambda item: -len(item[1])):
+        description, argument = _described(corpus, partings)
+        usual = in_passing[kind] if harmless else np.nan
+        kinds.append(ForkKind(description, partings, usual, in_failing[kind], argument))
     return Forks(kinds, len(tasks), sum(len(task.failing) for task in tasks))
 
 
@@ -197,11 +204,16 @@ def _differences(task: int, run: Run, passing: Sequence[Run]) -> Iterator[Partin
             theirs = min(calls, key=lambda own: (own in run.steps, len(own[1] ^ values)))
             keys = tuple(sorted({key for key, _ in theirs[1] ^ values}))
             yield parting(
-                ("changed", tool), decision, other.steps[theirs], keys, distance=_distance(run, other)
+                ("changed", tool),
+                decision,
+                other.steps[theirs],
+                keys,
+                distance=_distance(run, other),
+                steps=(step, theirs),
             )
         else:
             instead = min((later for later in twin.steps.values() if later > shared), default=twin.last)
-            yield parting(("added", tool), decision, instead)
+            yield parting(("added", tool), decision, instead, steps=(step, None))
 
     lacking = set()
     for step, decision in twin.steps.items():
@@ -211,13 +223,14 @@ def _differences(task: int, run: Run, passing: Sequence[Run]) -> Iterator[Partin
         is_never = tool not in run.tools and all(tool in other.tools for other in passing)
         if is_never or all(step in other.steps for other in passing):
             lacking.add(tool)
-            yield parting(("never" if is_never else "omitted", tool), run.last, decision)
+            yield parting(("never" if is_never else "omitted", tool), run.last, decision, steps=(None, step))
 
 
-def _described(corpus: Corpus, partings: list[Parting]) -> Phrase:
+def _described(corpus: Corpus, partings: list[Parting]) -> tuple[Phrase, str | None]:
+    """The description, and the argument that it names."""
     kind, name = partings[0].kind
     verb = "takes the action" if corpus.content.calls is None else "calls"
     description = Phrase(_WORDS[kind].format(verb=verb), name)
     if arguments := Counter(key for parting in partings for key in parting.arguments).most_common(1):
-        description += Phrase(", most often {}", arguments[0][0])
-    return description
+        return description + Phrase(", most often {}", arguments[0][0]), arguments[0][0]
+    return description, None

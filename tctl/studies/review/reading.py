@@ -36,13 +36,15 @@ def worth_reading(
     score, mean = corpus.score, np.nanmean(corpus.score)
     expected = np.where(np.isnan(score), predicted, score / 2 + predicted / 2)
     poor = np.flatnonzero(~corpus.truncated & (expected < mean) & ~(score >= mean))
+    problems = np.zeros(len(corpus), np.int64)
+    for finding in findings:
+        problems = 2 * problems + finding.dialogues
+    if np.count_nonzero(problems[poor]) >= MOST_TO_READ:
+        poor = poor[problems[poor] > 0]
     poor = poor[np.argsort(expected[poor], kind="stable")]
     edges = np.quantile(corpus.lengths, np.arange(1, _N_LENGTHS) / _N_LENGTHS)
     band = edges.searchsorted(corpus.lengths[poor])
     waiting = [poor[band == each][:_CANDIDATES] for each in reversed(range(_N_LENGTHS))]
-    problems = np.zeros(len(corpus), np.int64)
-    for finding in findings:
-        problems = 2 * problems + finding.dialogues
 
     badness = (expected - mean) / np.ptp(score[~np.isnan(score)])
     badness /= badness.std() or 1

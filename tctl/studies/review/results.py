@@ -1,7 +1,8 @@
 """What `review` returns."""
 
 import math
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -11,12 +12,16 @@ from tctl._util.blocks import Block, Chat, Chats, Collapsible, Detail, Facts, No
 from tctl._util.cells import Number, Phrase, bars, estimate_in_words, number, percentages
 from tctl._util.table import Result, Table
 from tctl._util.types import Flags
-from tctl._util.words import digits_for, plural, shortened
+from tctl._util.words import plural, printable, shortened
 
-_PROBLEMS_OPEN, _LONGEST_QUOTE = 2, 150
+_PROBLEMS_OPEN, _LONGEST_QUOTE, _QUOTE_HEAD = 2, 150, 30
 _ASSOCIATIONS = (
     "Each effect compares dialogues in which the thing happened with those that reached the same turn "
     "without it. These are associations: a problem may be a sign of trouble and not its cause."
+)
+_POSITIONS = (
+    "A dialogue's number is its position in the log, from 0. To see your own ids, name their field, as in "
+    "--dialogue id (dialogue='id')."
 )
 _PRIVATE = "This page holds conversations from the log, word for word. Share it only as you would the log."
 
@@ -38,9 +43,26 @@ class Example:
     text: str
     score: float
     chat: Chat = field(repr=False, compare=False)
+    key_words: tuple[str, ...] = field(repr=False, compare=False)
 
     def _line(self) -> Phrase:
-        return self.chat.title + f": {shortened(' '.join(self.text.split()), _LONGEST_QUOTE)}"
+        return self.chat.title + f": {_quoted(self.text, self.key_words)}"
+
+
+def _quoted(text: str, key_words: Iterable[str]) -> str:
+    """On one line. If it is long, its start and the part around the first of the `key_words` that it has."""
+    text = " ".join(text.split())
+    for words in key_words if len(text) > _LONGEST_QUOTE else ():
+        pattern = r"\W+".join(re.findall(r"\w+", words)) or re.escape(words)
+        if pattern and (match := re.search(f"(?<![a-z0-9]){pattern}(?![a-z0-9])", text, re.IGNORECASE)):
+            width = _LONGEST_QUOTE - _QUOTE_HEAD
+            start = min(match.start() - max(width - len(match[0]), 0) // 2, len(text) - width)
+            if start <= _QUOTE_HEAD:
+                start, head, stop = 0, "", _LONGEST_QUOTE
+            else:
+                head, stop = f"{text[:_QUOTE_HEAD]}…", start + width
+            return printable(head + text[start:stop] + "…" * (stop < len(text)))
+    return shortened(text, _LONGEST_QUOTE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,6 +123,7 @@ class Fork:
     Attributes:
         description: such as "The bot calls refund, unlike the passing runs".
         n_runs, n_tasks: the failing runs that first part in this way, and their tasks.
+        among_failing: the share of failing runs that differ from a passing one in this way, first or later.
         among_passing: the share of passing runs that differ from another of their task in this way. It is
             NaN if no task has two.
         failing, passing: two runs of one task, at the turns where they part.
@@ -109,6 +132,7 @@ class Fork:
     description: str
     n_runs: int
     n_tasks: int
+    among_failing: float
     among_passing: float
     failing: Example
     passing: Example
@@ -127,6 +151,7 @@ class Review(Result):
     Attributes:
         problems: at most ten, worst first by effect times share, so a common small loss can come first.
         conversations: up to eight to read, of several lengths, worst first by rating and predicted score.
+            They have some of the problems, if enough poor dialogues do.
         forks: for repeated tasks, the commonest ways in which failing runs part from passing ones. A run
             passes if its score is in the upper half of the log's range.
         n_dialogues, n_rated: the size of the log.
@@ -154,6 +179,8 @@ class Review(Result):
     n_failing: int
     facts: tuple[str, ...]
     notes: tuple[str, ...]
+    score_digits: int = field(repr=False, compare=False)
+    ids_are_positions: bool = field(repr=False, compare=False)
 
     def table(self) -> Table:
         """A row per problem."""
@@ -177,7 +204,14 @@ class Review(Result):
     def blocks(self) -> list[Block]:
         """The review in words and tables."""
         size = Facts({"Dialogues": self.n_dialogues, "Rated": self.n_rated, "Events tested": self.n_tested})
-        return [size, Notes(self.notes), self._verdict(), *self._problems(), *self._forks(), *self._reading()]
+        found = [*self._problems(), *self._forks(), *self._reading()]
+        return [
+            size,
+            Notes(self.notes),
+            self._verdict(),
+            *found,
+            *[_POSITIONS] * bool(found and self.ids_are_positions),
+        ]
 
     def _verdict(self) -> Verdict:
         private = Detail([_PRIVATE])
@@ -217,16 +251,16 @@ class Review(Result):
         introduction = (
             f"{plural(self.n_tasks, 'task')} had both passing and failing runs. This is where their "
             f"{plural(self.n_failing, 'failing run')} first did something that passing runs seldom do. "
-            "These are counts, not tests. The last column is how often two passing runs differ in that way."
+            "These are counts, not tests. The last two columns are the shares of failing and of passing "
+            "runs that differ from a passing run in that way at any point."
         )
         usual = [fork.among_passing for fork in forks]
         table = {
             "where a failing run parts": [fork.phrase for fork in forks],
-            "failing runs": [fork.n_runs for fork in forks],
+            "runs": [fork.n_runs for fork in forks],
             "tasks": [fork.n_tasks for fork in forks],
-            "between passing runs": [
-                number(share) if math.isnan(share) else Number(f"{share:.0%}") for share in usual
-            ],
+            "of failing": percentages((fork.among_failing for fork in forks), 0),
+            "of passing": [number(share) if math.isnan(share) else Number(f"{share:.0%}") for share in usual],
         }
         pairs = [fork._block(rank) for rank, fork in enumerate(forks)]
         yield Section("Where failing runs part from passing ones", [introduction, table, *pairs])
@@ -234,13 +268,14 @@ class Review(Result):
     def _reading(self) -> Iterator[Block]:
         if not (chosen := self.conversations):
             return
-        digits = digits_for(each.predicted for each in chosen)
+        are_whole = all(math.isnan(each.score) or each.score.is_integer() for each in chosen)
+        score_digits = 0 if are_whole else self.score_digits
         table = {
             "dialogue": [Phrase("{}", each.dialogue) for each in chosen],
-            "score": [number(each.score, digits) for each in chosen],
-            "predicted": [number(each.predicted, digits) for each in chosen],
+            "score": [number(each.score, score_digits) for each in chosen],
+            "predicted": [number(each.predicted, self.score_digits) for each in chosen],
             "turns": [each.n_turns for each in chosen],
-            "problems": [", ".join(str(place + 1) for place in each.problems) for each in chosen],
+            "problems": [", ".join(str(place + 1) for place in each.problems) or "none" for each in chosen],
         }
         credit = (
             "The bar beside each turn is its credit: the reward from a model fitted on this log. It is a "

@@ -1,5 +1,8 @@
 """What goes wrong in a log, and which conversations to read."""
 
+import numpy as np
+
+from tctl._util.words import digits_for
 from tctl.data.corpus import Corpus, require_corpus
 from tctl.data.scores.checks import checked_scores
 from tctl.data.scores.ratings import Ratings
@@ -82,6 +85,8 @@ def review(
         n_failing=forks.n_failing,
         facts=tuple(facts.names) if facts else (),
         notes=tuple(notes),
+        score_digits=digits_for([np.nanmin(corpus.score), np.nanmax(corpus.score)]),
+        ids_are_positions=corpus.layout.is_transcripts and corpus.layout.dialogue is None,
     )
 
 

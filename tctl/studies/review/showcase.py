@@ -12,11 +12,12 @@ from tctl._util.words import plural
 from tctl.rewards import RewardModel
 from tctl.studies.review.events import Timeline
 from tctl.studies.review.excerpts import Excerpts
-from tctl.studies.review.forks import ForkKind
+from tctl.studies.review.forks import ForkKind, Step
 from tctl.studies.review.problems import Finding
 from tctl.studies.review.results import Conversation, Example, Fork, RecurringProblem
+from tctl.studies.review.tools import argument_values, argument_words, call_text
 
-_N_EXAMPLES, _CANDIDATES = 3, 60
+_N_EXAMPLES, _CANDIDATES, _TURNS_BEFORE = 3, 60, 2
 # A longer conversation shows its first and last turns, its problems, and the turns with the most blame.
 _MOST_TURNS, _OUTER_TURNS, _BLAMED_TURNS = 60, 10, 20
 
@@ -60,37 +61,66 @@ class Showcase:
             text = waiting.pop(onset)
             texts.add(text)
             groups.add(self._group[self._log.dialogue[onset]])
-            examples.append(self._example(onset, text, event.description, before=2, after=0))
+            examples.append(self._example(onset, text, event.key_words, event.description, after=0))
         return tuple(examples)
 
     def fork(self, kind: ForkKind) -> Fork:
-        parting = min(kind.partings, key=lambda parting: (parting.distance, len(parting.arguments)))
+        parting = min(
+            kind.partings,
+            key=lambda each: (kind.argument not in each.arguments, each.distance, len(each.arguments)),
+        )
+        own, theirs = parting.steps
         failing, passing = (
-            self._example(decision, self._excerpts.gist(decision), Phrase(mark), before=2, after=1, noun=noun)
-            for decision, mark, noun in (
-                (parting.failing, "It parts here", "Failing run"),
-                (parting.passing, "What a passing run does", "Passing run"),
+            self._example(
+                decision,
+                self._step_text(decision, step),
+                _differing(step, other, kind.argument),
+                Phrase(mark),
+                after=1,
+                noun=noun,
+            )
+            for decision, step, other, mark, noun in (
+                (parting.failing, own, theirs, "It parts here", "Failing run"),
+                (parting.passing, theirs, own, "What a passing run does", "Passing run"),
             )
         )
         return Fork(
             description=str(kind.description),
             n_runs=len(kind.partings),
             n_tasks=len({parting.task for parting in kind.partings}),
+            among_failing=kind.among_failing,
             among_passing=kind.among_passing,
             failing=failing,
             passing=passing,
             phrase=kind.description,
         )
 
+    def _step_text(self, decision: int, step: Step | None) -> str:
+        """A decision may have several calls, of which only one is the step."""
+        calls = self._corpus.content.calls
+        for call in [] if calls is None else calls[decision].as_py() or []:
+            if (call["name"], frozenset(argument_values(call["arguments"]))) == step:
+                return call_text(call["name"], call["arguments"])
+        return self._excerpts.gist(decision)
+
     def _example(
-        self, decision: int, text: str, mark: Phrase, *, before: int, after: int, noun: str = "Dialogue"
+        self,
+        decision: int,
+        text: str,
+        key_words: tuple[str, ...],
+        mark: Phrase,
+        *,
+        after: int,
+        noun: str = "Dialogue",
     ) -> Example:
         excerpts, dialogue = self._excerpts, int(self._log.dialogue[decision])
         name, score, turn = self._id(dialogue), float(self._corpus.score[dialogue]), excerpts.turn(decision)
         place = "message" if self._corpus.layout.is_transcripts else "turn"
         title = Phrase(f"{noun} {{}} ({_rating(score)}), {place} {turn}", name)
-        chat = Chat(title, excerpts.exchanges(excerpts.around(decision, before, after), {decision: [mark]}))
-        return Example(dialogue=name, turn=turn, text=text, score=score, chat=chat)
+        chat = Chat(
+            title, excerpts.exchanges(excerpts.around(decision, _TURNS_BEFORE, after), {decision: [mark]})
+        )
+        return Example(dialogue=name, turn=turn, text=text, score=score, chat=chat, key_words=key_words)
 
     def conversations(
         self, chosen: list[int], model: RewardModel, predicted: Floats
@@ -133,6 +163,12 @@ class Showcase:
 
     def _id(self, dialogue: int) -> str:
         return self._corpus.ids_of(np.array([dialogue]))[0]
+
+
+def _differing(step: Step | None, other: Step | None, argument: str | None) -> tuple[str, ...]:
+    """The words that show how a call's argument differs from another call's."""
+    values = (step[1] if step else frozenset()) - (other[1] if other else frozenset())
+    return tuple(words for pair in sorted(values) if pair[0] == argument for words in argument_words(*pair))
 
 
 def _rating(score: float) -> str:

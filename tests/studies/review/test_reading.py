@@ -1,13 +1,15 @@
 """The conversations to read, the forks of repeated tasks, and logs with little in them."""
 
 import json
+import re
+from itertools import product
 
 import numpy as np
 import pytest
 
 import tctl
 from tctl.cli import main
-from tests.studies.review.test_problems import CHATS, call
+from tests.studies.review.test_problems import CHATS, call, harmed
 from tests.worlds.complaints import conversations, planted, with_few_ratings
 
 pytestmark = pytest.mark.filterwarnings("ignore::tctl.TctlWarning")
@@ -131,3 +133,63 @@ def test_a_column_such_as_bot_text_is_quoted_as_the_bots_words():
     found = tctl.review(tctl.read(rows, text="bot_text"))
     said = [line for exchange in found.conversations[0].chat.exchanges for line in exchange.lines]
     assert [line.kind for line in said if line.text == "Hello"] == ["bot"]
+
+
+def test_the_conversations_have_problems_and_plain_scores():
+    corpus, _ = planted(CHATS, np.random.default_rng(0), ["It crashed again."], effect=1.5)
+    review = tctl.review(corpus.with_scores(corpus.score > 0))
+    assert [each.problems for each in review.conversations] == [(0,)] * 8
+    assert len(re.findall(r"^\d+ +0 +-?0\.\d\d +\d+ +1$", repr(review), re.MULTILINE)) == 8
+
+
+def test_a_long_quote_keeps_the_words_that_it_shows():
+    log = conversations(300)
+    for i, chat in enumerate(log):
+        around = "Well now. " * 30
+        chat["messages"][1]["content"] = (
+            around + ("It CRASHED again. ", "It crashed  again. ", "", "")[i % 4] + around
+        )
+        chat["score"] -= 2 * (i % 4 < 2)
+    quotes = [
+        line for line in repr(tctl.review(tctl.read_transcripts(log))).splitlines() if "), message" in line
+    ]
+    assert ["it crashed again" in line.lower() and len(line) < 210 for line in quotes] == [True] * 3
+
+
+def forked(calls_of):
+    """Ten tasks of three runs, each of which makes its calls in one message. The last run fails."""
+    log = []
+    for task, trial in product(range(10), range(3)):
+        calls = [call(*each)[0]["tool_calls"][0] for each in calls_of(task, trial == 2)]
+        messages = [
+            {"role": "assistant", "tool_calls": [one | {"id": str(i)} for i, one in enumerate(calls)]}
+        ]
+        log.append({"task": task, "messages": messages, "score": int(trial < 2)})
+    return tctl.review(tctl.read_transcripts(log, group="task"))
+
+
+def test_a_fork_quotes_its_own_call_and_argument():
+    def calls_of(task, fails):
+        before, after = ({f"{side}{i}": task for i in range(20)} for side in "az")
+        return [("find", before), ("pay", before | {"sum": 250 + fails} | after), ("mail", after)]
+
+    review = forked(calls_of)
+    failing, passing = (line for line in repr(review).splitlines() if re.match(" +(Fail|Pass)ing run", line))
+    assert re.search(r': pay\(.*"sum": ?251', failing)
+    assert re.search(r': pay\(.*"sum": ?250', passing)
+    assert re.search(r"most often sum +10 +10 +100% +0%", repr(review))
+
+
+@pytest.mark.parametrize("dialogue", [None, "id"])
+def test_positions_are_not_passed_off_as_ids(dialogue):
+    log = [chat | {"id": 1000 + i} for i, chat in enumerate(conversations(50))]
+    assert ("--dialogue id" in repr(tctl.review(tctl.read_transcripts(log, dialogue=dialogue)))) == (
+        not dialogue
+    )
+
+
+def test_a_long_failure_is_quoted_where_its_error_starts():
+    def edit(messages, is_harmed):
+        messages[2:2] = call("pay", {"note": "x" * 300}, "No funds. " + "y" * 300, is_error=is_harmed)
+
+    assert repr(tctl.review(tctl.read_transcripts(harmed(edit)))).count("→ No funds.") == 3
