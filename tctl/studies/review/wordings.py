@@ -87,7 +87,7 @@ def interchangeable(judged: Judged, events: Sequence[Event]) -> list[list[Event]
         error = math.hypot(*(onsets[event].chance_error.item() for event in pair))
         one, other = (settings[event] for event in pair)
         replies = ({key: count for key, count in each.items() if key[0]} for each in (one, other))
-        return (
+        return bool(
             np.ptp(effects) < max(_LIKE_ERRORS * error, -_LIKE_SHARE * min(effects))
             and min(_cosine(one, other), _cosine(*replies)) > _SAME_SETTING
         )
