@@ -7,7 +7,7 @@ from benchmarks.tables import print_table
 from tctl.studies.advice.overlap import Overlap
 from tests.worlds.requests import TRUE_SWAPS, judged
 
-SEEDS = range(100, 110)
+SEEDS = range(100, 105)
 
 
 def row(world, n, learn):
@@ -24,5 +24,5 @@ def row(world, n, learn):
 
 
 if __name__ == "__main__":
-    rows = [row(world, n, learn) for world in TRUE_SWAPS for n in (300, 2000) for learn in (False, True)]
+    rows = [row(world, n, learn) for world in TRUE_SWAPS for n in (300, 1000) for learn in (False, True)]
     print_table(["World", "Chats", "States", "True advice", "False advice"], rows)

@@ -89,7 +89,7 @@ def supported_changes(
         for pairs in swaps[[*chosen[:, found.place], best[found.place]]].tolist()
         if overlap.lacks(*pairs)
     }
-    example = next(reversed(refused.values()), [])
+    example: list[int] = next(reversed(refused.values()), [])
     if refused and may_retry:
         # A swap that could not be made may hide a smaller one in its state that could.
         screened = _most_promising(list(refused), log, candidates)
