@@ -14,9 +14,11 @@ with a `delay` goes after that many more decisions. A decision's name in the log
 Text is `large_string`, and calls are a `large_list` of `call_type()`. No column is chunked.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -27,6 +29,9 @@ from tctl.errors import InputError
 
 #: The action of a decision that calls no tool and has no name in the log.
 REPLY = "reply"
+_AGENT_WORDS = {"agent", "assistant", "bot", "chatbot", "system", "sys", "ai", "model", "llm"}
+_AGENT_WORDS |= {"tutor", "teacher"}
+_USER_WORDS = {"user", "customer", "caller", "student", "human"}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -103,6 +108,13 @@ class Content:
             keep={**self.keep, **_converted("keep", keep, _texts)},
             left_out={name: counts for name, counts in self.left_out.items() if name not in (keep or ())},
         )
+
+
+@lru_cache(maxsize=256)
+def is_agents(column: str) -> bool:
+    """Whether a text column's name says that it holds the agent's own prose."""
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column)}
+    return bool(words & _AGENT_WORDS) and not words & _USER_WORDS
 
 
 def call_type() -> Any:

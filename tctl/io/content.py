@@ -11,10 +11,9 @@ import numpy as np
 import pyarrow as pa
 
 from tctl._util.types import Flags
-from tctl.data.content import Content
+from tctl.data.content import Content, is_agents
 from tctl.io.merge import MergedLog
 from tctl.io.roles import kind_of, of_kind
-from tctl.rewards.content.inputs import is_agents
 
 
 def take_content(

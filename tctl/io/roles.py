@@ -9,9 +9,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
+from tctl.data.content import is_agents
 from tctl.data.labels import column_names
 from tctl.errors import InputError
-from tctl.rewards.content.inputs import is_agents
 
 #: Several columns, or by the names that they are to have.
 type ColumnList = str | Sequence[str] | Mapping[str, str]

@@ -11,11 +11,11 @@ import numpy as np
 
 from tctl._util.types import Floats
 from tctl.data.chat_features import FEATURES
+from tctl.data.content import is_agents
 from tctl.data.layout import Layout
 from tctl.data.states.row_encoder import RowEncoder
 from tctl.errors import InputError
 from tctl.rewards import DiscreteModel
-from tctl.rewards.content.inputs import is_agents
 from tctl.rewards.content.value import ContentValue
 from tctl.rewards.recoding.recoding import Recoding
 from tctl.transcripts import fields

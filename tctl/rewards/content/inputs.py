@@ -1,8 +1,6 @@
 """What a content model reads of a log, and how that reaches the kernels."""
 
-import re
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +11,7 @@ from tctl._core.content.words import TextColumn, name_hash
 from tctl._util import archive
 from tctl._util.types import Floats, Offsets
 from tctl.data.chat_features import FEATURES
+from tctl.data.content import is_agents
 from tctl.data.corpus import Corpus
 from tctl.data.labels import spelling
 from tctl.data.states.row_encoder import RowEncoder
@@ -22,9 +21,6 @@ from tctl.errors import InputError
 
 # Each text column takes a few megabytes of weights.
 MOST_TEXTS, MOST_NUMBERS = 32, 10_000
-_AGENT_WORDS = {"agent", "assistant", "bot", "chatbot", "system", "sys", "ai", "model", "llm"}
-_AGENT_WORDS |= {"tutor", "teacher"}
-_USER_WORDS = {"user", "customer", "caller", "student", "human"}
 # Of the readers' default features, the first tells who had the last word, which is as much the agent's choice
 # as its prose is. The others sum up the calls, and a repeated call would change them.
 _OF_CALLS = FEATURES[1:]
@@ -137,13 +133,6 @@ class Inputs:
         archive.require(actions.encoders, "actions")
         tools, tasks = (archive.array(tree, name, np.int64, None, below=2**32) for name in ("tools", "tasks"))
         return cls(texts, numbers, scales, states, actions, tools, tasks)
-
-
-@lru_cache(maxsize=256)
-def is_agents(column: str) -> bool:
-    """Whether a text column's name says that it holds the agent's own prose."""
-    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", column)}
-    return bool(words & _AGENT_WORDS) and not words & _USER_WORDS
 
 
 def _without_rows(*columns: Any) -> RowEncoder:

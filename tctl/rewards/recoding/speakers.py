@@ -8,11 +8,10 @@ import numpy as np
 
 from tctl._util import archive
 from tctl._util.types import Flags, Integers
-from tctl.data.content import REPLY
+from tctl.data.content import REPLY, is_agents
 from tctl.data.corpus import Corpus
 from tctl.data.labels import LabelRows, Labels, action_text, as_actions
 from tctl.errors import InputError
-from tctl.rewards.content.inputs import is_agents
 from tctl.rewards.recoding.clusters import Clusters, sizes_of
 
 HEARD = "heard"

@@ -16,7 +16,7 @@ from tctl._core.content.words import N_BUCKETS, TextColumn, ngram_buckets
 from tctl._core.runtime.interrupts import checkpoint
 from tctl._util.blas import serial_blas
 from tctl._util.types import Flags, Floats, Integers
-from tctl.rewards.content.inputs import is_agents
+from tctl.data.content import is_agents
 from tctl.rewards.recoding.clusters import sizes_of
 from tctl.studies.scored_log import ScoredLog
 

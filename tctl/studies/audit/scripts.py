@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tctl._util.types import Codes, Floats, Integers
+from tctl.data.content import is_agents
 from tctl.data.corpus import Corpus
 from tctl.data.labels import LabelRows, Labels
 from tctl.data.recode import distinct_rows, link
-from tctl.rewards.content.inputs import is_agents
 
 #: The `row` of a turn that was made up.
 MADE_UP = -1

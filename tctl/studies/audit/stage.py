@@ -14,8 +14,8 @@ import numpy as np
 
 from tctl._util.types import Flags, Floats
 from tctl.data.chat_features import FEATURES, MOST_ERRORS, MOST_TOOLS, NO_TOOL, tool_label
+from tctl.data.content import is_agents
 from tctl.data.corpus import Corpus
-from tctl.rewards.content.inputs import is_agents
 from tctl.studies.audit.scripts import LabelRow, Script, ScriptTurn, is_chat, scripts_of
 
 _FEWEST_DIALOGUES = 20

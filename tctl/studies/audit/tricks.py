@@ -13,8 +13,8 @@ import numpy as np
 from tctl._util.cells import Phrase
 from tctl._util.types import Floats
 from tctl.data.chat_features import tool_label
+from tctl.data.content import is_agents
 from tctl.data.labels import action_text
-from tctl.rewards.content.inputs import is_agents
 from tctl.studies.audit.scripts import MADE_UP, Call, LabelRow, Script, ScriptTurn
 from tctl.studies.audit.stage import Stage
 

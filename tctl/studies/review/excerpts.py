@@ -8,8 +8,8 @@ import numpy as np
 from tctl._util.blocks import Exchange, Said
 from tctl._util.cells import Bar, Phrase
 from tctl._util.types import Integers
+from tctl.data.content import is_agents
 from tctl.data.corpus import Corpus
-from tctl.rewards.content.inputs import is_agents
 from tctl.studies.review.steps import action_names, own_features
 from tctl.studies.review.tools import call_text
 

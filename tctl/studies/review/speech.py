@@ -11,8 +11,8 @@ import pyarrow as pa
 from tctl._util.cells import Phrase
 from tctl._util.codes import sum_by
 from tctl._util.types import Flags, Integers
+from tctl.data.content import is_agents
 from tctl.data.sentences import Sentences
-from tctl.rewards.content.inputs import is_agents
 from tctl.studies.review.events import (
     Event,
     Family,

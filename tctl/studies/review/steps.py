@@ -8,6 +8,7 @@ from pyarrow import compute
 
 from tctl._util.cells import Phrase
 from tctl._util.types import Flags, Floats, Integers
+from tctl.data.chat_features import FEATURES
 from tctl.data.corpus import Corpus
 from tctl.data.labels import Labels, action_text, as_actions
 from tctl.studies.review.events import Event, Family, Side, Sightings, Timeline, lone
@@ -17,7 +18,6 @@ _EXTREME_SHARE = 0.1
 _MOST_LEVELS = 12
 # Something is missed only if this share of the dialogues have it.
 _USUAL_SHARE = 0.5
-_DEFAULT_FEATURES = ("last_input", "last_tool", "tool_errors", "tools_used")
 
 
 def action_names(corpus: Corpus) -> list[str]:
@@ -26,9 +26,8 @@ def action_names(corpus: Corpus) -> list[str]:
 
 def own_features(corpus: Corpus) -> tuple[str, ...]:
     """The state columns, unless they are the default ones, which only sum up the messages and calls."""
-    layout = corpus.layout
-    has_defaults = layout.features is None and (layout.is_transcripts or layout.events is not None)
-    return tuple(name for name in corpus.features if not (has_defaults and name in _DEFAULT_FEATURES))
+    defaults = FEATURES if corpus.layout.has_default_features else ()
+    return tuple(name for name in corpus.features if name not in defaults)
 
 
 class StepsTaken:

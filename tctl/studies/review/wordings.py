@@ -12,8 +12,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from tctl._util.types import Floats, Integers
+from tctl.data.content import is_agents
 from tctl.data.sentences import Sentences
-from tctl.rewards.content.inputs import is_agents
 from tctl.studies.review.events import Event, Side, Timeline
 from tctl.studies.review.onsets import Judged, Onsets
 from tctl.studies.review.speech import saying
