@@ -26,7 +26,7 @@ def same_predictions(corpus, logs):
     ("n", "target"),
     [
         pytest.param(DIALOGUES_IN_10M_DECISIONS, 15, id="10M_decisions"),
-        pytest.param(1300, None, id="1300_dialogues"),
+        pytest.param(1300, 3, id="1300_dialogues"),
     ],
 )
 def test_fit_tctl(race, size, n, target):
@@ -38,7 +38,7 @@ def test_fit_tctl(race, size, n, target):
         same_predictions(corpus, logs),
         peer_name="NumPy",
         target=target,
-        calls=1 if target else 20,
+        calls=20 if n == 1300 else 1,
     )
 
 
