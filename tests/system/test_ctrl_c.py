@@ -7,6 +7,7 @@ import gc
 import itertools
 import json
 import signal
+import sys
 import threading
 import time
 
@@ -31,6 +32,20 @@ def no_collector_callbacks():
     gc.callbacks.clear()
     yield
     gc.callbacks[:] = callbacks
+
+
+@pytest.fixture(autouse=True)
+def interrupt_again_if_python_drops_it(monkeypatch):
+    """It does so inside the callback that forgets a finished thread, which no library can prevent."""
+    report = sys.unraisablehook
+
+    def hook(unraisable):
+        if unraisable.exc_type is KeyboardInterrupt and "weakref callback" in (unraisable.err_msg or ""):
+            signal.setitimer(signal.ITIMER_PROF, 0.01)
+        else:
+            report(unraisable)
+
+    monkeypatch.setattr(sys, "unraisablehook", hook)
 
 
 def seconds_to_stop(job, after):
