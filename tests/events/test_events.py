@@ -242,7 +242,7 @@ def test_an_event_log_gets_no_advice_for_the_user(tmp_path, capsys, flags):
     assert main(["advise", str(tmp_path / "events.csv"), *flags.split()]) == 2
     message = capsys.readouterr().err
     assert "utterance" in message
-    assert f"(--speaker{' who' if flags else ''})" in message
+    assert "--speaker who" in message
 
 
 def test_a_log_of_decisions_may_have_a_column_like_a_speaker():
