@@ -15,6 +15,7 @@ import numpy as np
 from tctl._core.content.words import N_BUCKETS, TextColumn, ngram_buckets
 from tctl._core.runtime.interrupts import checkpoint
 from tctl._util.blas import serial_blas
+from tctl._util.codes import ranges
 from tctl._util.types import Flags, Floats, Integers
 from tctl.data.content import is_agents
 from tctl.rewards.recoding.clusters import sizes_of
@@ -51,10 +52,7 @@ class Overlap:
     def _decisions(self) -> tuple[Integers, Integers, Integers]:
         """All of them in `order`, with their pairs and actions."""
         corpus = self._log.corpus
-        lengths = corpus.lengths[self._order]
-        rows = np.arange(corpus.n_decisions) + (corpus.offsets[1:][self._order] - lengths.cumsum()).repeat(
-            lengths
-        )
+        rows = ranges(corpus.offsets[self._order], corpus.lengths[self._order])
         pair = self._log.mdp.pair_of_move[corpus.steps[rows]]
         return rows, pair, self._log.graph.pair_action[pair]
 
